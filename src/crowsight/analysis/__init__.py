@@ -1,0 +1,1 @@
+"""Statistics, checks, subsets and splits of a dataset."""

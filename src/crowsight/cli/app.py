@@ -1,0 +1,45 @@
+"""The entry point: finds the command, and turns a user's mistake into one message."""
+
+import logging
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from crowsight.cli import commands
+from crowsight.core.errors import CrowsightError
+from crowsight.core.progress import log
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up on each line, because a progress bar swaps it to keep itself at the bottom.
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    log.handlers, log.propagate = [_StandardError()], False
+    log.setLevel(logging.INFO)
+    try:
+        _app(arguments[0] if arguments else "")(arguments, prog_name="crowsight")
+    except CrowsightError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+
+
+def _app(wanted: str) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(help="Find small objects in big images. Try: crowsight demo")(lambda: None)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+    return app
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,16 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A dataset's folder or annotation file, in any supported format.")]
+From = Annotated[
+    str | None, Option("--from", metavar="FORMAT", help="The label format, where the folder is ambiguous.")
+]
+Split = Annotated[str | None, Option(help="Use only this split.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a self-contained HTML page.")]
+Seed = Annotated[int, Option(help="Seed of every random choice.")]

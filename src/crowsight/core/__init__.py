@@ -1,0 +1,1 @@
+"""Boxes, frames, datasets and errors."""

@@ -1,0 +1,1 @@
+"""Scores and error analysis. Sees boxes, never a model."""

@@ -1,0 +1,1 @@
+"""Pixels in: photos, rasters and video."""

@@ -1,0 +1,1 @@
+"""Running a model: runtimes, background skipping, windows and export."""

@@ -1,0 +1,1 @@
+"""The tile grid, the CroW plan, tile export and merging."""

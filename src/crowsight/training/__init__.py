@@ -1,0 +1,1 @@
+"""Samples, augmentation, batching, the one loop and checkpoints."""
