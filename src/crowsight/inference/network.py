@@ -1,0 +1,41 @@
+"""What a model needs of a runtime, and how pixels go in and boxes come out."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from crowsight.images.pixels import PAD_VALUE
+
+
+class Network(Protocol):
+    """A detector in some runtime. Several threads may call it at once."""
+
+    size_divisor: int
+    nms_iou: float | None
+    description: str
+    """The runtime and precision, in words for the user."""
+    batch_pixels: int
+    """How many pixels of small images to run at once."""
+    max_pixels: int
+    """A larger frame would not fit in memory, and goes through windows."""
+
+    def __call__(self, images: np.ndarray, min_score: float) -> np.ndarray:
+        """From uint8 images (batch, height, width, bands) to the rows of `Detector.decode`."""
+
+
+def round_up(length: int, divisor: int) -> int:
+    return -(-length // divisor) * divisor
+
+
+def padded_batch(arrays: Sequence[np.ndarray], divisor: int, least_side: int = 0) -> np.ndarray:
+    """Stack images, padded at the right and bottom to one size that `divisor` divides."""
+    height, width = (round_up(max(least_side, *(array.shape[axis] for array in arrays)), divisor) for axis in (0, 1))
+    if len(arrays) == 1 and arrays[0].shape[:2] == (height, width):
+        return np.ascontiguousarray(arrays[0])[None]
+    batch = np.empty((len(arrays), height, width, arrays[0].shape[2]), np.uint8)
+    for image, array in zip(batch, arrays, strict=True):
+        rows, columns = array.shape[:2]
+        image[:rows, :columns] = array
+        image[:rows, columns:] = image[rows:] = PAD_VALUE
+    return batch
