@@ -16,6 +16,8 @@ class Bands(msgspec.Struct, frozen=True):
     """For each channel, the source value that becomes 0. Empty for 8-bit sources, which pass unchanged."""
     high: tuple[float, ...] = ()
     """For each channel, the source value that becomes 255."""
+    count: int = 3
+    """How many bands the source has, besides alpha."""
 
 
 class Resize(msgspec.Struct, frozen=True):
