@@ -18,6 +18,7 @@ _HOMES = {
     "train": "api.train",
     "load_model": "inference.load",
     "predict": "api.predict",
+    "detect_tiled": "inference.tiled",
     "evaluate": "api.evaluate",
     "compare": "api.evaluate",
 }
