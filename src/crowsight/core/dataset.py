@@ -32,6 +32,8 @@ class Frame:
     """What else the labels say of the image, such as `altitude` or `video`."""
     origin: tuple[int, int] | None = None
     """For a block of a raster, its left and top in the raster. Its boxes are relative to the block."""
+    label_file: Path | None = None
+    """The file that holds its labels. The boxes' `row` column counts from 1 in that file."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,0 +1,129 @@
+"""Finding the image that a label file means."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from crowsight.core.errors import CrowsightError
+from crowsight.formats.splits import TRAINVAL, split_named
+from crowsight.formats.tree import Tree, folder_of, name_of, stem_of, suffix_of
+from crowsight.images.read import IMAGE_SUFFIXES
+
+_IMAGE_FOLDERS = frozenset({"images", "jpegimages"})
+_FEW_NAMESAKES = 8
+
+
+@dataclass(slots=True)
+class Entry:
+    """What the labels say of one image, before it is found and becomes a `Frame`."""
+
+    file_name: str
+    """Without a suffix where the format gives only the stem."""
+    label_file: str
+    split: str = ""
+    width: int = 0
+    height: int = 0
+    id: int | str | None = None
+    meta: dict[str, Any] = field(default_factory=dict)
+    path: str | None = None
+
+
+def locate_images(tree: Tree, entries: Sequence[Entry]) -> list[int]:
+    """Set each entry's path where its image exists. Returns the indices of the entries that are not repeats."""
+    finder = ImageFinder(tree)
+    for entry in entries:
+        entry.file_name = entry.file_name.replace("\\", "/").removeprefix("./")
+        entry.path = entry.path or finder.find(entry)
+    claims: dict[object, list[int]] = defaultdict(list)
+    for index, entry in enumerate(entries):
+        claims[entry.path or (folder_of(entry.label_file), entry.file_name)].append(index)
+    repeats = {index for rivals in claims.values() if len(rivals) > 1 for index in _settle(entries, rivals)}
+    return [index for index in range(len(entries)) if index not in repeats]
+
+
+class ImageFinder:
+    """Looks images up by stem, in any letter case and with any suffix. Among namesakes the nearest wins."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._by_folder_and_stem: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for image in tree.images:
+            self._by_stem[image_key(image)].append(image)
+        for stem, namesakes in self._by_stem.items():
+            for image in namesakes if len(namesakes) > _FEW_NAMESAKES else ():
+                for part in image.lower().split("/")[-3:-1]:
+                    self._by_folder_and_stem[part, stem].append(image)
+
+    def find(self, entry: Entry) -> str | None:
+        name = entry.file_name
+        if (name.startswith(("/", "../")) or name[1:3] == ":/") and suffix_of(name) in IMAGE_SUFFIXES:
+            for base in (folder_of(entry.label_file), self._tree.root):
+                path = Path(os.path.normpath(Path(base, name)))
+                if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+                    return path.as_posix()
+        stem = image_key(name)
+        namesakes = self._by_stem.get(stem)
+        if not namesakes or len(namesakes) == 1:
+            return namesakes[0] if namesakes else None
+        if len(namesakes) > _FEW_NAMESAKES:
+            # A thousand clips each have a frame 1: rank only those in a folder that the entry mentions.
+            parts = folder_of(name).lower().split("/")[-2:] + entry.label_file.lower().split("/")[-3:-1]
+            nearby = (self._by_folder_and_stem.get((part, stem)) for part in parts)
+            namesakes = min(filter(None, nearby), key=len, default=namesakes)
+        return max(namesakes, key=lambda image: _likeness(entry, image))
+
+
+def image_key(name: str) -> str:
+    stem = stem_of(name) if suffix_of(name) in IMAGE_SUFFIXES else name_of(name)
+    return (stem if stem.isascii() else unicodedata.normalize("NFC", stem)).lower()
+
+
+def _likeness(entry: Entry, image: str) -> tuple[object, ...]:
+    in_image_folder = not _IMAGE_FOLDERS.isdisjoint(_parts(folder_of(image)))
+    same_name = name_of(entry.file_name) in (name_of(image), stem_of(image))
+    beside = folder_of(image) == folder_of(entry.label_file)
+    return _nearness(entry, image), same_name, beside, in_image_folder, -len(image)
+
+
+def _nearness(entry: Entry, image: str) -> tuple[int, int]:
+    parts = _parts(folder_of(image))
+    named = len(parts & _parts(folder_of(entry.file_name)))
+    return named, len(parts & _parts(f"{folder_of(entry.label_file)}/{entry.split}"))
+
+
+@lru_cache(maxsize=4096)
+def _parts(folder: str) -> frozenset[str]:
+    """A folder's parts, and the splits that they name."""
+    parts = [part for part in folder.lower().split("/") if part]
+    return frozenset(parts) | {f"/{split}" for split in map(split_named, parts[-3:]) if split}
+
+
+def _settle(entries: Sequence[Entry], rivals: list[int]) -> list[int]:
+    """Decide between entries that claim one image, and return those to leave out."""
+    for weak in ("", TRAINVAL):
+        # Lists such as `all` and `trainval` repeat the images of the proper splits.
+        repeats = [index for index in rivals if entries[index].split == weak]
+        if 0 < len(repeats) < len(rivals):
+            return repeats + _settle(entries, [index for index in rivals if index not in repeats])
+    claimants = [entries[index] for index in rivals]
+    if image := claimants[0].path:
+        # Where val/1.jpg is missing, train/1.jpg must not stand in for it.
+        nearest = max(_nearness(entry, image) for entry in claimants)
+        for entry in claimants:
+            entry.path = image if _nearness(entry, image) == nearest else None
+        claimants = [entry for entry in claimants if entry.path]
+    first_in_split: dict[str, Entry] = {}
+    for entry in claimants:
+        first = first_in_split.setdefault(entry.split, entry)
+        if first.label_file != entry.label_file:
+            raise CrowsightError(
+                f"Both {first.label_file} and {entry.label_file} label the image {entry.file_name}. "
+                "Name the annotation file or folder to read, or move the other one away."
+            )
+    return []

@@ -1,0 +1,74 @@
+"""Collecting boxes one at a time, for formats that name each box's class."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from crowsight.core.boxes import Boxes, Ignore
+from crowsight.core.dataset import Dataset
+from crowsight.core.errors import CrowsightError
+from crowsight.formats.assemble import assemble
+from crowsight.formats.locate import Entry
+from crowsight.formats.tree import Tree
+
+Corners = tuple[float, float, float, float]
+
+
+@dataclass(slots=True)
+class Shape:
+    corners: Sequence[float]
+    name: str
+    row: int
+    ignore: Ignore = Ignore.NONE
+    columns: dict[str, Any] = field(default_factory=dict)
+    """The same keys for every shape of a dataset."""
+
+
+def gather(tree: Tree, images: Iterable[tuple[Entry, list[Shape]]], names: Sequence[str] = ()) -> Dataset:
+    """Make a dataset. Classes beyond the given names follow them in alphabetical order."""
+    labelled = list(images)
+    shapes = [shape for _, image_shapes in labelled for shape in image_shapes]
+    labels = {name: label for label, name in enumerate(dict.fromkeys([*names, *sorted({s.name for s in shapes})]))}
+    columns = {key: [shape.columns[key] for shape in shapes] for key in (shapes[0].columns if shapes else ())}
+    boxes = Boxes(
+        np.clip([shape.corners for shape in shapes], -1e30, 1e30),
+        [labels[shape.name] for shape in shapes],
+        columns.pop("score", None),
+        names=list(labels),
+        ignore=[shape.ignore for shape in shapes],
+        columns={"row": np.array([shape.row for shape in shapes], np.int32), **columns},
+    )
+    frame_index = np.repeat(np.arange(len(labelled)), [len(image_shapes) for _, image_shapes in labelled])
+    return assemble(tree, [entry for entry, _ in labelled], boxes, frame_index)
+
+
+def number(text: object, what: str, where: str) -> float:
+    """A finite number, or a message that says where one was expected."""
+    try:
+        value = float(str(text))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        found = "nothing" if text in (None, "") else repr(str(text)[:40])
+        raise CrowsightError(f"{where}: expected a number for {what}, found {found}.")
+    return value
+
+
+def is_set(flag: object) -> bool:
+    return str(flag).strip().lower() in ("1", "1.0", "2", "true", "yes")
+
+
+def enclosing(points: Sequence[Sequence[float]]) -> Corners:
+    xs, ys = [point[0] for point in points], [point[1] for point in points]
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def rotated(corners: Sequence[float], degrees: float, pivot: Sequence[float]) -> Corners:
+    """The box around a rectangle that was turned clockwise about a point."""
+    x1, y1, x2, y2 = corners
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    offsets = [(x - pivot[0], y - pivot[1]) for x in (x1, x2) for y in (y1, y2)]
+    return enclosing([(pivot[0] + x * cos - y * sin, pivot[1] + x * sin + y * cos) for x, y in offsets])

@@ -1,0 +1,132 @@
+"""The files of a dataset, listed once.
+
+Paths are strings with forward slashes here: making a `Path` for each of a million files takes seconds.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from crowsight.core.errors import CrowsightError
+from crowsight.formats.limits import MAX_FILES, MAX_FOLDER_DEPTH
+from crowsight.formats.splits import split_named
+from crowsight.images.read import IMAGE_SUFFIXES
+
+T = TypeVar("T")
+_LABEL_FOLDERS = ("annotations", "labels", "labeltxt")
+_NOT_DATA = frozenset({"__MACOSX", "__pycache__", "node_modules", "site-packages"})
+# A lone label file may lie in a home folder, which must not be searched to the bottom.
+_DEPTH_BESIDE_A_FILE = 3
+
+
+class Tree:
+    """Labels are sought in `source`; images and class lists in `root`, which may be a level or two above it."""
+
+    def __init__(self, source: Path, on_fault: Callable[[str], object] | None = None) -> None:
+        self.source = Path(os.path.normpath(source.absolute()))
+        self.is_file = self.source.is_file()
+        folder = self.source.parent if self.is_file else self.source
+        self.root = (folder if self._holds_its_images(folder) else _above_labels(folder)).as_posix()
+        self.notes: list[str] = []
+        self._on_fault = on_fault
+
+    def fault(self, message: str) -> None:
+        """Refuse labels that cannot be used, unless the caller collects such faults and goes on without them."""
+        if self._on_fault is None:
+            raise CrowsightError(message)
+        self._on_fault(message)
+
+    def read_each(self, files: Iterable[str], read: Callable[[str], T]) -> Iterator[T]:
+        """Read every file; a broken one is a fault."""
+        for file in files:
+            try:
+                yield read(file)
+            except CrowsightError as error:
+                self.fault(str(error))
+
+    def labels(self, *suffixes: str) -> list[str]:
+        """The files with these suffixes that the user pointed at."""
+        source = self.source.as_posix()
+        if self.is_file:
+            return [source] if suffix_of(source) in suffixes else []
+        inside = source.rstrip("/") + "/"
+        return [file for file in self.files(*suffixes) if file.startswith(inside)]
+
+    def files(self, *suffixes: str) -> list[str]:
+        return [file for suffix in suffixes for file in self._by_suffix.get(suffix, ())]
+
+    @cached_property
+    def images(self) -> list[str]:
+        return sorted(self.files(*IMAGE_SUFFIXES))
+
+    def relative(self, path: str) -> str:
+        return path.removeprefix(self.root).lstrip("/")
+
+    def split_of(self, path: str) -> str:
+        """The split that a path names below the root. The root's own name says nothing: `my-test` is no split."""
+        return split_named(self.relative(path)) if path.startswith(self.root) else ""
+
+    def _holds_its_images(self, folder: Path) -> bool:
+        return not self.is_file and any((folder / name).is_dir() for name in ("images", "JPEGImages"))
+
+    @cached_property
+    def _by_suffix(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for count, file in enumerate(self._walk(self.root, ())):
+            if count == MAX_FILES:
+                raise CrowsightError(f"{self.root} holds over {MAX_FILES:,} files. Name the dataset's own folder.")
+            found.setdefault(suffix_of(file), []).append(file)
+        return found
+
+    def _walk(self, folder: str, above: tuple[Path, ...]) -> Iterator[str]:
+        real = Path(folder).resolve()
+        if any(ancestor.is_relative_to(real) for ancestor in above):  # a link that leads back up
+            return
+        if len(above) > MAX_FOLDER_DEPTH:
+            raise CrowsightError(f"{folder} lies over {MAX_FOLDER_DEPTH} folders deep. Name the dataset's own folder.")
+        with os.scandir(folder) as listing:
+            entries = sorted((entry.name, entry.is_dir()) for entry in listing if entry.name[0] != ".")
+        for name, is_folder in entries:
+            path = f"{folder}/{name}"
+            if not is_folder:
+                yield path
+            elif self._enters(path, len(above)):
+                yield from self._walk(path, (*above, real))
+
+    def _enters(self, folder: str, depth: int) -> bool:
+        if name_of(folder) in _NOT_DATA or (self.is_file and depth >= _DEPTH_BESIDE_A_FILE):
+            return False
+        is_run = Path(folder, "model.safetensors").exists() if os.access(folder, os.X_OK) else False
+        if not os.access(folder, os.R_OK | os.X_OK):
+            self.notes.append(f"{folder} was left out: there is no permission to read it.")
+            return False
+        return not is_run
+
+
+def _above_labels(folder: Path) -> Path:
+    """From `data/labels` or `data/labels/train` to `data`, where the images are."""
+    for candidate in (folder, folder.parent):
+        if candidate.name.lower().partition("-")[0] in _LABEL_FOLDERS:
+            return candidate.parent
+        if not split_named(candidate.name):
+            break
+    return folder
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def stem_of(path: str) -> str:
+    name = name_of(path)
+    return name.rpartition(".")[0] or name
+
+
+def suffix_of(path: str) -> str:
+    return path[path.rfind(".") :].lower()
