@@ -1,0 +1,1 @@
+"""A detector's results, in the files that each benchmark expects."""

@@ -1,0 +1,84 @@
+"""Every format of results, and the way in and out of them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from crowsight.core.boxes import Boxes
+from crowsight.core.dataset import Dataset, Frame
+from crowsight.core.errors import CrowsightError, check_choice
+from crowsight.core.files import atomic_file, atomic_folder
+from crowsight.formats.results import coco, table, visdrone, yolo
+from crowsight.formats.results.class_files import DOTA, VOC
+from crowsight.formats.results.join import join
+from crowsight.formats.results.rows import Parsed, Stream
+from crowsight.formats.results.text import read_lines, text_files
+
+
+@dataclass(frozen=True)
+class ResultFormat:
+    read: Callable[[Path, Dataset], Parsed]
+    write: Callable[[Path, Stream], None]
+    suffix: str = ""
+    """Of its one file; empty for a folder of text files."""
+
+
+RESULT_FORMATS = {
+    "coco": ResultFormat(coco.read, coco.write, ".json"),
+    "csv": ResultFormat(table.read, table.write, ".csv"),
+    "visdrone": ResultFormat(visdrone.read, visdrone.write),
+    "dota": ResultFormat(DOTA.read, DOTA.write),
+    "voc": ResultFormat(VOC.read, VOC.write),
+    "yolo": ResultFormat(yolo.read, yolo.write),
+}
+_BY_SUFFIX = {each.suffix: name for name, each in RESULT_FORMATS.items() if each.suffix}
+
+
+def choose_format(out: Path, format: str | None) -> str:
+    """The named format, or the one that the output's suffix implies."""
+    implied = _BY_SUFFIX.get(out.suffix.lower())
+    if (name := format or implied) is None:
+        raise CrowsightError(f"{out} ends in neither .json nor .csv. Pass --format: {', '.join(RESULT_FORMATS)}.")
+    check_choice("result format", name, RESULT_FORMATS)
+    if implied not in (None, name):
+        wanted = f"ending in {suffix}" if (suffix := RESULT_FORMATS[name].suffix) else "for a folder"
+        raise CrowsightError(f"{out} is named like {implied} results, but the format is {name}. Give a name {wanted}.")
+    return name
+
+
+def write_results(
+    out: Path,
+    results: Iterable[tuple[Frame, Boxes]],
+    names: Sequence[str],
+    category_ids: Sequence[int | str] = (),
+    format: str | None = None,
+    meta: Sequence[str] = (),
+) -> None:
+    """Write each frame's boxes as they arrive. `out` appears, or is replaced, only when all are written."""
+    chosen = RESULT_FORMATS[choose_format(out, format)]
+    with (atomic_file if chosen.suffix else atomic_folder)(out) as scratch:
+        chosen.write(scratch, Stream(results, names, category_ids or range(1, len(names) + 1), meta))
+
+
+def read_results(path: Path, truth: Dataset, other_frames: Sequence[Frame] = ()) -> Dataset:
+    """Results in any format, with the frames and class names of `truth`. Rows for `other_frames` are left out."""
+    return join(path, RESULT_FORMATS[_recognise(path)].read(path, truth), truth, other_frames)
+
+
+def _recognise(path: Path) -> str:
+    if not path.exists():
+        raise CrowsightError(f"{path} does not exist. Give a results file, or a folder of text files.")
+    if path.is_file() and path.suffix.lower() != ".txt":
+        if path.suffix.lower() not in _BY_SUFFIX:
+            raise CrowsightError(f"{path} is not a results file. Expected .json, .csv or a folder of .txt files.")
+        return _BY_SUFFIX[path.suffix.lower()]
+    files = [file for file, _ in text_files(path)]
+    if not files:
+        raise CrowsightError(f"{path} holds no .txt files of results. For JSON or CSV, give the file itself.")
+    if oriented := next((file for file in files if file.name.startswith("Task1_")), None):
+        raise CrowsightError(f"{oriented} holds oriented boxes. Give DOTA's Task 2 results, which are horizontal.")
+    for name, layout in (("dota", DOTA), ("voc", VOC)):
+        if any(map(layout.class_of, files)):
+            return name
+    first_row = next((line for file in files for line in read_lines(file)), "")
+    return "visdrone" if first_row.count(",") > max(len(first_row.split()) - 2, 4) else "yolo"
