@@ -1,6 +1,7 @@
 """The error that a user's mistake ends in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class CrowsightError(Exception):
@@ -12,3 +13,12 @@ def check_choice(what: str, value: object, choices: Iterable[str]) -> None:
     known = list(choices)
     if value not in known:
         raise CrowsightError(f"Unknown {what} {value!r}. Choose one of: {', '.join(known)}.")
+
+
+@contextmanager
+def needs_geo_extra() -> Iterator[None]:
+    """Wraps the imports of the optional geographic libraries."""
+    try:
+        yield
+    except ImportError as error:
+        raise CrowsightError(f'Rasters and map layers need {error.name}. Run: pip install "crowsight[geo]"') from error

@@ -12,17 +12,15 @@ import numpy as np
 from defusedxml import ElementTree
 
 from crowsight.core.card import Bands
-from crowsight.core.errors import CrowsightError
+from crowsight.core.errors import CrowsightError, needs_geo_extra
 from crowsight.images.header import file_kind, unreadable
 from crowsight.images.photo import check_size
 from crowsight.images.pixels import Pixels
 from crowsight.images.values import Values, misfit, photo_pixels, to_pixels
 
-try:
+with needs_geo_extra():
     import rasterio
-    from rasterio.enums import ColorInterp, MaskFlags
-except ImportError as error:
-    raise CrowsightError('Rasters and map layers need more libraries. Run: pip install "crowsight[geo]"') from error
+    from rasterio.enums import ColorInterp, MaskFlags, Resampling
 
 Window = tuple[int, int, int, int]
 """`x1 y1 x2 y2` in the raster's pixels."""
@@ -31,7 +29,7 @@ _DRIVERS = {
     "tiff": "GTiff", "vrt": "VRT", "jpeg2000": "JP2OpenJPEG", "png": "PNG", "jpeg": "JPEG", "bmp": "BMP", "webp": "WEBP"
 }  # fmt: skip
 # By default GDAL's cache grows to 5% of the machine's memory, and a damaged JPEG block is only a warning.
-_GDAL_OPTIONS = {"GDAL_CACHEMAX": 128 * 2**20, "GDAL_ERROR_ON_LIBJPEG_WARNING": True}
+_GDAL_OPTIONS = {"GDAL_CACHEMAX": 64 * 2**20, "GDAL_ERROR_ON_LIBJPEG_WARNING": True}
 
 
 class Raster:
@@ -46,6 +44,8 @@ class Raster:
         self._has_palette = dataset.colorinterp[0] == ColorInterp.palette
         self.count = 3 if self._has_palette else len(self._bands)
         """The bands, without alpha."""
+        self.is_striped: bool = dataset.block_shapes[0][1] >= self.width or dataset.driver == "VRT"
+        """Whether a window may cost as much to decode as its rows in full. A VRT does not say."""
 
     def check_fit(self, bands: Bands) -> None:
         """Refuse a raster unlike the model's. Further bands behind red, green and blue do no harm."""
@@ -62,23 +62,27 @@ class Raster:
         self.check_fit(bands)
         return to_pixels(values, bands.order, bands)
 
-    def values(self, window: Window) -> Values:
+    def values(self, window: Window, scale: tuple[float, float] = (1, 1)) -> Values:
+        """A window of the raster as if that had first been resampled by `scale` in x and y."""
         left, top, right, bottom = window
         check_size(self.path, right - left, bottom - top)
-        area = ((top, bottom), (left, right))
+        columns = left / scale[0], min(right / scale[0], self.width)
+        rows = top / scale[1], min(bottom / scale[1], self.height)
+        resampling = Resampling.average if scale[0] < 1 else Resampling.bilinear
+        area = {"window": (rows, columns), "resampling": Resampling.nearest if self._has_palette else resampling}
         array = np.empty((bottom - top, right - left, len(self._bands)), self.dtype)
         with _gdal(self.path):
             # GDAL interleaves the bands while it reads, which saves a pass over the pixels.
-            self.dataset.read(self._bands, window=area, out=array.transpose(2, 0, 1))
-            valid = self._valid(array, area)
+            self.dataset.read(self._bands, out=array.transpose(2, 0, 1), **area)
+            valid = self._valid(array, area | {"out_shape": array.shape[:2]})
         return Values(self._palette[array[..., 0]] if self._has_palette else array, valid)
 
-    def _valid(self, array: np.ndarray, area: tuple[tuple[int, int], tuple[int, int]]) -> np.ndarray | None:
+    def _valid(self, array: np.ndarray, area: dict[str, Any]) -> np.ndarray | None:
         if len(self._bands) < self.dataset.count:
-            return self.dataset.read(self.dataset.colorinterp.index(ColorInterp.alpha) + 1, window=area) > 0
+            return self.dataset.read(self.dataset.colorinterp.index(ColorInterp.alpha) + 1, **area) > 0
         flags = self.dataset.mask_flag_enums[0]
         if MaskFlags.per_dataset in flags:
-            return self.dataset.read_masks(1, window=area) > 0
+            return self.dataset.read_masks(1, **area) > 0
         if MaskFlags.nodata not in flags:
             return None
         # A pixel is hidden only where every band is: a dark or a bright object may reach the value in one.
@@ -94,10 +98,13 @@ class Raster:
 
 
 @contextmanager
-def open_raster(path: Path) -> Iterator[Raster]:
+def open_raster(path: Path, threads: int = 1) -> Iterator[Raster]:
+    """Open an image by GDAL, which decodes a GeoTIFF's blocks on `threads`."""
     _check_local(path, set())
     with _gdal(path), warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-        dataset = rasterio.open(path.absolute(), driver=_DRIVERS[file_kind(path)])
+        driver = _DRIVERS[file_kind(path)]
+        options = {"num_threads": threads} if driver == "GTiff" else {}
+        dataset = rasterio.open(path.absolute(), driver=driver, **options)
     with dataset:
         yield Raster(path, dataset)
 
