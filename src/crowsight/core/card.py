@@ -30,6 +30,10 @@ class Resize(msgspec.Struct, frozen=True):
     scale: float = 1.0
     """A factor on every frame, applied before `max_side`."""
 
+    def with_max_side(self, max_side: int | None) -> "Resize":
+        """The rule under a user's `--max-side`, if there is one."""
+        return Resize(max_side or self.max_side, self.letterbox, self.scale)
+
     def factor(self, width: int, height: int) -> float:
         """How much a frame of this size is scaled."""
         if self.max_side is None:
