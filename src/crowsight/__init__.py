@@ -21,6 +21,11 @@ _HOMES = {
     "detect_tiled": "inference.tiled",
     "evaluate": "api.evaluate",
     "compare": "api.evaluate",
+    "stats": "api.datasets",
+    "check": "analysis.check",
+    "subset": "api.datasets",
+    "split": "api.datasets",
+    "tile": "api.datasets",
 }
 __all__ = list(_HOMES)
 

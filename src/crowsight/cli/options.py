@@ -14,3 +14,4 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it
 Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a self-contained HTML page.")]
 Seed = Annotated[int, Option(help="Seed of every random choice.")]
+OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
