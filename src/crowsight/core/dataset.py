@@ -53,6 +53,8 @@ class Dataset:
     source: Path | None = None
     notes: Sequence[str] = ()
     """What the reader left out or assumed, in words for the user."""
+    version: str = ""
+    """Of the format, where it changes the scoring: DOTA's `1.0`, `1.5` or `2.0`."""
 
     def __post_init__(self) -> None:
         boxes, frame_index = self.boxes, np.asarray(self.frame_index, np.int64)

@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from crowsight.core.boxes import ANY_CLASS, Boxes, Ignore
 from crowsight.core.dataset import Dataset, Frame
@@ -16,6 +15,7 @@ from crowsight.formats.limits import MAX_COORDINATE, MAX_SIDE
 from crowsight.formats.locate import Entry, locate_images
 from crowsight.formats.splits import TRAINVAL
 from crowsight.formats.tree import Tree, folder_of, name_of, suffix_of
+from crowsight.images.header import is_raster, open_photo, orientation
 from crowsight.images.read import IMAGE_SUFFIXES, image_size
 
 REGION_NAME = "ignored"
@@ -54,6 +54,16 @@ def assemble(
     return dataset
 
 
+def require_pixels(dataset: Dataset) -> None:
+    """Refuse boxes that are still fractions of an image whose size is unknown."""
+    for index, frame in enumerate(dataset.frames):
+        if IN_FRACTIONS in frame.meta and dataset.offsets[index] < dataset.offsets[index + 1]:
+            raise CrowsightError(
+                f"{frame.label_file} gives boxes as fractions of the image {frame.file_name}, which is "
+                f"{'unreadable' if frame.path else 'missing'}. Restore the image, or remove its labels."
+            )
+
+
 def _measure(tree: Tree, entries: Sequence[Entry]) -> dict[int, int]:
     """Give each entry its upright size. Returns the EXIF orientations of those labelled as stored, not upright."""
     turned = {}
@@ -72,27 +82,26 @@ def _measure(tree: Tree, entries: Sequence[Entry]) -> dict[int, int]:
             continue  # whoever needs its pixels reports it, and `check` lists all such images
         if not (entry.width and entry.height):
             entry.width, entry.height = size
-        elif size == (entry.height, entry.width):
-            with Image.open(entry.path) as image:
-                orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            if orientation in (5, 6, 7, 8):
-                entry.width, entry.height = size
-                turned[index] = orientation
+        elif size == (entry.height, entry.width) and not is_raster(Path(entry.path)):
+            with open_photo(Path(entry.path)) as photo:
+                if (turn := orientation(photo)) > 4:
+                    entry.width, entry.height = size
+                    turned[index] = turn
     return turned
 
 
 def _turn_upright(tree: Tree, dataset: Dataset, orientations: dict[int, int]) -> None:
     moved = 0
-    for index, orientation in orientations.items():
+    for index, turn in orientations.items():
         xyxy = dataset.boxes.xyxy[dataset.offsets[index] : dataset.offsets[index + 1]]
         width, height = dataset.sizes[index]
         fits_upright, fits_stored = ((xyxy[:, 2:] <= size).all() for size in ((width, height), (height, width)))
         if fits_upright and not fits_stored:  # some tools state the stored size, yet draw on the upright image
             continue
         xyxy[:] = xyxy[:, [1, 0, 3, 2]]
-        if orientation in (6, 7):
+        if turn in (6, 7):
             xyxy[:, [0, 2]] = width - xyxy[:, [2, 0]]
-        if orientation in (7, 8):
+        if turn in (7, 8):
             xyxy[:, [1, 3]] = height - xyxy[:, [3, 1]]
         moved += 1
     if moved:

@@ -11,10 +11,9 @@ from typing import Any
 
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.splits import TRAINVAL, split_named
-from crowsight.formats.tree import Tree, folder_of, name_of, stem_of, suffix_of
+from crowsight.formats.tree import IMAGE_FOLDERS, Tree, folder_of, name_of, stem_of, suffix_of
 from crowsight.images.read import IMAGE_SUFFIXES
 
-_IMAGE_FOLDERS = frozenset({"images", "jpegimages"})
 _FEW_NAMESAKES = 8
 
 
@@ -32,12 +31,19 @@ class Entry:
     meta: dict[str, Any] = field(default_factory=dict)
     path: str | None = None
 
+    def __post_init__(self) -> None:
+        self.file_name = self.file_name.replace("\\", "/").removeprefix("./")
+
+
+def entry_for(tree: Tree, label_file: str) -> Entry:
+    """The entry of a label file that is named after its image."""
+    return Entry(tree.inner_name(label_file).rpartition(".")[0], label_file, tree.split_of(folder_of(label_file)))
+
 
 def locate_images(tree: Tree, entries: Sequence[Entry]) -> list[int]:
     """Set each entry's path where its image exists. Returns the indices of the entries that are not repeats."""
     finder = ImageFinder(tree)
     for entry in entries:
-        entry.file_name = entry.file_name.replace("\\", "/").removeprefix("./")
         entry.path = entry.path or finder.find(entry)
     claims: dict[object, list[int]] = defaultdict(list)
     for index, entry in enumerate(entries):
@@ -78,6 +84,12 @@ class ImageFinder:
             namesakes = min(filter(None, nearby), key=len, default=namesakes)
         return max(namesakes, key=lambda image: _likeness(entry, image))
 
+    def find_by_stem_or(self, entry: Entry, stated_name: str) -> None:
+        """Files get renamed in pairs, so the image named like the label file beats the one named inside it."""
+        entry.path = self.find(entry)
+        if not entry.path and stated_name:
+            entry.file_name = stated_name.replace("\\", "/")
+
 
 def image_key(name: str) -> str:
     stem = stem_of(name) if suffix_of(name) in IMAGE_SUFFIXES else name_of(name)
@@ -85,7 +97,7 @@ def image_key(name: str) -> str:
 
 
 def _likeness(entry: Entry, image: str) -> tuple[object, ...]:
-    in_image_folder = not _IMAGE_FOLDERS.isdisjoint(_parts(folder_of(image)))
+    in_image_folder = not IMAGE_FOLDERS.isdisjoint(_parts(folder_of(image)))
     same_name = name_of(entry.file_name) in (name_of(image), stem_of(image))
     beside = folder_of(image) == folder_of(entry.label_file)
     return _nearness(entry, image), same_name, beside, in_image_folder, -len(image)

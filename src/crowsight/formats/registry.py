@@ -1,7 +1,8 @@
-"""The label formats. A new one is a package here and a line in `FORMATS`."""
+"""The label formats. A new one is a module here and a line in `FORMATS`."""
 
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
 if TYPE_CHECKING:
@@ -14,6 +15,17 @@ class Reader(Protocol):
         """The label files of this format. Must be quick, as every format is asked."""
 
     def read(self, tree: "Tree", files: list[str]) -> "Dataset": ...
+
+
+class Writer(Protocol):
+    IMAGE_FOLDER: str
+    """Where a split's images go. `{split}` may be empty; `{split_or_images}` never is."""
+    KEEPS_SUBFOLDERS: bool
+    HOLDS: frozenset[str]
+    """What it can store besides boxes and classes; see `losses`."""
+
+    def write(self, dataset: "Dataset", folder: Path) -> list[str]:
+        """Write the labels. Returns notes on what had to be changed or left out."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +41,21 @@ class Format:
     def reader(self) -> Reader:
         return cast(Reader, import_module(f"crowsight.formats.{self.reader_module}"))
 
+    @property
+    def writer(self) -> Writer:
+        return cast(Writer, import_module(f"crowsight.formats.{self.writer_module}"))
+
 
 FORMATS = {
-    "coco": Format("coco.read"),
-    "voc": Format("voc.read"),
+    "coco": Format("coco.read", "coco.write"),
+    "yolo": Format("yolo.read", "yolo.write"),
+    "voc": Format("voc.read", "voc.write"),
+    "visdrone": Format("visdrone", "visdrone"),
+    "dota": Format("dota", "dota"),
+    "csv": Format("corners_csv", "corners_csv"),
+    "yolo-csv": Format("yolo.lists", outranks=("yolo",)),
+    "cvat": Format("cvat"),
+    "label-studio": Format("label_studio"),
+    "labelme": Format("labelme"),
 }
+WRITABLE = tuple(name for name, format in FORMATS.items() if format.writer_module)

@@ -1,6 +1,7 @@
 """Collecting boxes one at a time, for formats that name each box's class."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,14 +28,17 @@ class Shape:
     """The same keys for every shape of a dataset."""
 
 
-def gather(tree: Tree, images: Iterable[tuple[Entry, list[Shape]]], names: Sequence[str] = ()) -> Dataset:
+def gather(
+    tree: Tree, images: Iterable[tuple[Entry, list[Shape]]], names: Sequence[str] = (), in_fractions: bool = False
+) -> Dataset:
     """Make a dataset. Classes beyond the given names follow them in alphabetical order."""
     labelled = list(images)
     shapes = [shape for _, image_shapes in labelled for shape in image_shapes]
     labels = {name: label for label, name in enumerate(dict.fromkeys([*names, *sorted({s.name for s in shapes})]))}
     columns = {key: [shape.columns[key] for shape in shapes] for key in (shapes[0].columns if shapes else ())}
+    corners = np.array([shape.corners for shape in shapes], float).reshape(-1, 4).clip(-1e30, 1e30)
     boxes = Boxes(
-        np.clip([shape.corners for shape in shapes], -1e30, 1e30),
+        corners,
         [labels[shape.name] for shape in shapes],
         columns.pop("score", None),
         names=list(labels),
@@ -42,7 +46,9 @@ def gather(tree: Tree, images: Iterable[tuple[Entry, list[Shape]]], names: Seque
         columns={"row": np.array([shape.row for shape in shapes], np.int32), **columns},
     )
     frame_index = np.repeat(np.arange(len(labelled)), [len(image_shapes) for _, image_shapes in labelled])
-    return assemble(tree, [entry for entry, _ in labelled], boxes, frame_index)
+    return assemble(
+        tree, [entry for entry, _ in labelled], boxes, frame_index, fractions=corners if in_fractions else None
+    )
 
 
 def number(text: object, what: str, where: str) -> float:
@@ -72,3 +78,15 @@ def rotated(corners: Sequence[float], degrees: float, pivot: Sequence[float]) ->
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     offsets = [(x - pivot[0], y - pivot[1]) for x in (x1, x2) for y in (y1, y2)]
     return enclosing([(pivot[0] + x * cos - y * sin, pivot[1] + x * sin + y * cos) for x, y in offsets])
+
+
+def around_ellipse(x: float, y: float, x_radius: float, y_radius: float, degrees: float = 0) -> Corners:
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    across, down = math.hypot(x_radius * cos, y_radius * sin), math.hypot(x_radius * sin, y_radius * cos)
+    return x - across, y - down, x + across, y + down
+
+
+def note_skipped(tree: Tree, kinds: Sequence[str]) -> None:
+    if kinds:
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(kinds).items())
+        tree.notes.append(f"Labels that outline no area were left out: {counts}.")

@@ -5,7 +5,7 @@ Paths are strings with forward slashes here: making a `Path` for each of a milli
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ from crowsight.formats.splits import split_named
 from crowsight.images.read import IMAGE_SUFFIXES
 
 T = TypeVar("T")
+IMAGE_FOLDERS = frozenset({"images", "jpegimages"})
 _LABEL_FOLDERS = ("annotations", "labels", "labeltxt")
 _NOT_DATA = frozenset({"__MACOSX", "__pycache__", "node_modules", "site-packages"})
 # A lone label file may lie in a home folder, which must not be searched to the bottom.
@@ -31,6 +32,12 @@ class Tree:
         self.root = (folder if self._holds_its_images(folder) else _above_labels(folder)).as_posix()
         self.notes: list[str] = []
         self._on_fault = on_fault
+
+    def at(self, folder: Path) -> "Tree":
+        """Another folder of the same dataset."""
+        other = Tree(folder, self._on_fault)
+        other.notes = self.notes
+        return other
 
     def fault(self, message: str) -> None:
         """Refuse labels that cannot be used, unless the caller collects such faults and goes on without them."""
@@ -68,6 +75,12 @@ class Tree:
         """The split that a path names below the root. The root's own name says nothing: `my-test` is no split."""
         return split_named(self.relative(path)) if path.startswith(self.root) else ""
 
+    def inner_name(self, path: str) -> str:
+        """A path without the folders that only arrange the dataset: `labels/val/clip/1.txt` is `clip/1.txt`."""
+        parts = self.relative(path).split("/") if path.startswith(self.root) else [name_of(path)]
+        arranging = (index + 1 for index, part in enumerate(parts[:-1]) if _arranges(part))
+        return "/".join(parts[max(arranging, default=0) :])
+
     def _holds_its_images(self, folder: Path) -> bool:
         return not self.is_file and any((folder / name).is_dir() for name in ("images", "JPEGImages"))
 
@@ -98,11 +111,10 @@ class Tree:
     def _enters(self, folder: str, depth: int) -> bool:
         if name_of(folder) in _NOT_DATA or (self.is_file and depth >= _DEPTH_BESIDE_A_FILE):
             return False
-        is_run = Path(folder, "model.safetensors").exists() if os.access(folder, os.X_OK) else False
         if not os.access(folder, os.R_OK | os.X_OK):
             self.notes.append(f"{folder} was left out: there is no permission to read it.")
             return False
-        return not is_run
+        return not Path(folder, "model.safetensors").exists()  # a training run
 
 
 def _above_labels(folder: Path) -> Path:
@@ -113,6 +125,11 @@ def _above_labels(folder: Path) -> Path:
         if not split_named(candidate.name):
             break
     return folder
+
+
+@lru_cache(maxsize=4096)
+def _arranges(folder: str) -> bool:
+    return folder.lower().partition("-")[0] in (*_LABEL_FOLDERS, *IMAGE_FOLDERS) or bool(split_named(folder))
 
 
 def name_of(path: str) -> str:

@@ -48,7 +48,7 @@ class _Document(msgspec.Struct):
 
 
 def find(tree: Tree) -> list[str]:
-    files = [file for file in tree.labels(".json") if _is_coco(glimpse(file))]
+    files = [file for file in tree.labels(".json") if _is_coco(file)]
     return [file for file in files if not name_of(file).startswith(_OTHER_TASKS)] or files
 
 
@@ -79,8 +79,12 @@ def read(tree: Tree, files: list[str]) -> Dataset:
     return assemble(tree, entries, boxes, np.concatenate(frame_indices), ids if len(set(ids)) == len(ids) else ())
 
 
-def _is_coco(start: str) -> bool:
-    return start.lstrip().startswith("{") and bool(_KEYS.search(start)) and '"result"' not in start
+def _is_coco(file: str) -> bool:
+    start = glimpse(file).lstrip()
+    if start.startswith("[") or '"result"' in start:  # a detector's results, or a Label Studio task
+        return False
+    # By name too, so that a split whose file is broken is reported rather than left out.
+    return bool(_KEYS.search(start)) or name_of(file).startswith("instances_") or file.endswith(".coco.json")
 
 
 def _split(tree: Tree, file: str, files: list[str]) -> str:
@@ -182,10 +186,10 @@ def _boxes(
     for index in np.flatnonzero(ignore):
         ignore[index] = _IGNORE_KINDS.get(batch[index].ignore_kind or "", Ignore.CROWD)
     rows = np.arange(first_row, first_row + len(batch), dtype=np.int32)
-    columns = {"row": rows, "area": np.where(np.isnan(area), xywh[:, 2] * xywh[:, 3], area)}
+    columns = {"row": rows, "xywh": xywh, "area": np.where(np.isnan(area), xywh[:, 2] * xywh[:, 3], area)}
     if None not in (ids := values("id")):
         columns["id"] = np.array(ids)
     scores = None if batch[0].score is None else np.nan_to_num(np.array(values("score"), float), nan=1)
-    xywh[:, 2:] += xywh[:, :2]
-    boxes, known = Boxes(xywh, label, scores, ignore=ignore, columns=columns), (frame_index >= 0) & (label >= 0)
+    xyxy = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
+    boxes, known = Boxes(xyxy, label, scores, ignore=ignore, columns=columns), (frame_index >= 0) & (label >= 0)
     return (boxes, frame_index) if known.all() else (boxes[known], frame_index[known])

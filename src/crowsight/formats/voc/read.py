@@ -9,7 +9,7 @@ from crowsight.core.boxes import Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.documents import read_text, read_xml
-from crowsight.formats.locate import Entry, ImageFinder, image_key
+from crowsight.formats.locate import Entry, ImageFinder, entry_for, image_key
 from crowsight.formats.shapes import Shape, gather, is_set, number
 from crowsight.formats.sniff import folders_where
 from crowsight.formats.splits import TRAINVAL, split_named
@@ -35,11 +35,9 @@ def read(tree: Tree, files: list[str]) -> Dataset:
         listed = next((stems for base, stems in lists.items() if f"{folder}/".startswith(base)), None)
         splits = [tree.split_of(folder)] if listed is None else listed.get(image_key(stem), [""])
         for split in splits:
-            # Files get renamed in pairs, and <filename> then names another image or none.
-            by_stem = replace(entry, file_name=stem, split=split)
-            by_stem.path = finder.find(by_stem)
-            trusted = by_stem.path or not entry.file_name
-            images.append((by_stem if trusted else replace(entry, split=split), shapes))
+            in_split = replace(entry, file_name=entry_for(tree, entry.label_file).file_name, split=split)
+            finder.find_by_stem_or(in_split, entry.file_name)
+            images.append((in_split, shapes))
     if lists and (unlisted := sum(not entry.split for entry, _ in images)):
         tree.notes.append(f"{unlisted:,} labelled images are in no list of ImageSets, so they belong to no split.")
     return gather(tree, images, _class_names(tree))

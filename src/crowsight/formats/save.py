@@ -1,0 +1,104 @@
+"""Writing a dataset in any format."""
+
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from crowsight.core.dataset import Dataset, Frame
+from crowsight.core.errors import CrowsightError, check_choice
+from crowsight.core.files import atomic_folder, check_free
+from crowsight.core.progress import log, track
+from crowsight.formats.assemble import require_pixels
+from crowsight.formats.losses import losses
+from crowsight.formats.registry import FORMATS, WRITABLE, Writer
+from crowsight.formats.tree import suffix_of
+from crowsight.formats.visdrone import OTHERS
+from crowsight.images.read import IMAGE_SUFFIXES
+
+_UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*/\\\x85\u2028\u2029\ud800-\udfff]')
+_MAX_STEM_BYTES = 200
+
+
+def save_dataset(
+    dataset: Dataset,
+    out: str | Path,
+    format: str = "coco",
+    *,
+    overwrite: bool = False,
+    write_images: Callable[[Path, Sequence[Path]], object] | None = None,
+) -> list[str]:
+    """Write labels and images to a folder, whole or not at all. Logs and returns what the format could not hold.
+
+    The images are copied, unless `write_images` makes them: it gets the folder being written, and a path a frame.
+    """
+    check_choice("output format", format, WRITABLE)
+    out, writer = Path(out), FORMATS[format].writer
+    sources = [path for frame in dataset.frames for path in (frame.path, frame.label_file) if path]
+    check_free(out, overwrite, [dataset.source, *{path.parent for path in sources}, *filter(Path.is_symlink, sources)])
+    if format != "yolo":
+        require_pixels(dataset)
+    frames = _safely_named(dataset.frames, writer)
+    if write_images:  # new pixels, on which boxes that are kept aside would lie in the wrong place
+        frames = [replace(frame, meta={k: v for k, v in frame.meta.items() if k != OTHERS}) for frame in frames]
+    with atomic_folder(out) as folder:
+        paths = [folder / _image_folder(writer, frame.split) / frame.file_name for frame in frames]
+        for parent in {path.parent for path in paths}:
+            parent.mkdir(parents=True, exist_ok=True)
+        written = replace(dataset, frames=frames)
+        notes = writer.write(written, folder) + losses(written, format, writer.HOLDS)
+        if write_images:
+            write_images(folder, paths)
+        else:
+            notes += _copy_images(frames, paths)
+    pairs = zip(dataset.frames, frames, strict=True)
+    if renamed := [(old.file_name, new.file_name) for old, new in pairs if not new.file_name.startswith(old.file_name)]:
+        old_name, new_name = renamed[0]
+        notes.append(f"{len(renamed):,} images got a safe name of their own: {old_name!r} is {new_name!r}.")
+    for note in notes:
+        log.warning(note)
+    return notes
+
+
+def _image_folder(writer: Writer, split: str) -> Path:
+    return Path(writer.IMAGE_FOLDER.format(split=split, split_or_images=split or "images").lstrip("/"))
+
+
+def _safely_named(frames: Sequence[Frame], writer: Writer) -> list[Frame]:
+    """Frames whose names cannot leave their folder, nor share a label file on any file system."""
+    named, repeats = [], dict[tuple[str, str], int]()
+    for frame in frames:
+        name, suffix = frame.file_name.replace("\\", "/"), suffix_of(frame.file_name)
+        name, suffix = (name[: -len(suffix)], name[-len(suffix) :]) if suffix in IMAGE_SUFFIXES else (name, ".jpg")
+        if frame.path and not frame.file_name.endswith(suffix):
+            suffix = frame.path.suffix
+        parts = name.split("/")
+        leaves = name.startswith("/") or name[1:2] == ":" or ".." in parts
+        parts = [_safe(part) for part in (parts[-1:] if leaves else parts) if part not in ("", ".")] or ["image"]
+        stem = base = "/".join(parts) if writer.KEEPS_SUBFOLDERS else _safe("_".join(parts))
+        split = frame.split and _safe(frame.split)
+        place = split if "{" in writer.IMAGE_FOLDER else ""
+        while (place, stem.lower()) in repeats:
+            repeats[place, base.lower()] += 1
+            stem = f"{base}-{repeats[place, base.lower()]}"
+        repeats[place, stem.lower()] = 1
+        named.append(replace(frame, file_name=stem + suffix, split=split))
+    return named
+
+
+def _safe(part: str) -> str:
+    part = _UNSAFE.sub("_", part).encode()[-_MAX_STEM_BYTES:].decode(errors="ignore").strip()
+    return re.sub(r"^\.", "_", part) or "_"
+
+
+def _copy_images(frames: Sequence[Frame], paths: Sequence[Path]) -> list[str]:
+    for frame, path in track(zip(frames, paths, strict=True), "Copying images", len(frames)):
+        if frame.origin is not None:
+            raise CrowsightError(f"{frame.file_name} is a block of a raster. Cut it out with `crowsight tile`.")
+        if frame.path:
+            shutil.copyfile(frame.path, path)
+    missing = [frame.file_name for frame in frames if not frame.path]
+    return (
+        [f"{len(missing):,} images were not found, such as {missing[0]}; their labels were written."] if missing else []
+    )

@@ -1,0 +1,1 @@
+"""YOLO text: a row a box, in fractions of the image."""
