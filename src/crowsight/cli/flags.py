@@ -2,21 +2,22 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
 from typing import Annotated, Any, get_type_hints
 
 from typer import Option
 
 
-def with_flags(parameter: str, settings: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_flags(parameter: str, settings: type, chosen: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command one flag for each field of `settings`.
 
     The command's `parameter` receives a dict of only those that the user gave, so that flags can override a recipe.
+    `chosen` names the fields whose default the command picks by itself.
     """
     types = get_type_hints(settings)
     fields = [field for field in dataclasses.fields(settings) if "help" in field.metadata]
-    flags = [_flag(field, types[field.name]) for field in fields]
+    flags = [_flag(field, types[field.name], field.name in chosen) for field in fields]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
@@ -36,8 +37,8 @@ def with_flags(parameter: str, settings: type) -> Callable[[Callable[..., None]]
     return decorate
 
 
-def _flag(field: dataclasses.Field, kind: Any) -> inspect.Parameter:
-    shown = "" if field.default is None else f"  [default: {field.default}]"
+def _flag(field: dataclasses.Field, kind: Any, is_chosen: bool) -> inspect.Parameter:
+    shown = "" if field.default is None else f"  [default: {'chosen' if is_chosen else field.default}]"
     option = Option(help=field.metadata["help"] + shown, metavar=field.metadata["metavar"], show_default=False)
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

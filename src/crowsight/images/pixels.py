@@ -1,5 +1,6 @@
 """Pixels as the network sees them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -26,11 +27,13 @@ def resize(pixels: Pixels, width: int, height: int) -> Pixels:
     if array.shape[:2] == (height, width):
         return pixels
     method = cv2.INTER_AREA if width < array.shape[1] else cv2.INTER_LINEAR
-    # OpenCV averages at most four channels at a time.
-    groups = [
-        cv2.resize(array[..., first : first + 4], (width, height), interpolation=method).reshape(height, width, -1)
-        for first in range(0, array.shape[2], 4)
-    ]
+    array = by_channel_groups(array, lambda group: cv2.resize(group, (width, height), interpolation=method))
     if valid is not None:
         valid = cv2.resize(valid.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
-    return Pixels(groups[0] if len(groups) == 1 else np.concatenate(groups, axis=2), valid)
+    return Pixels(array, valid)
+
+
+def by_channel_groups(array: np.ndarray, resample: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Resample any number of channels, which OpenCV does four at a time."""
+    groups = [np.atleast_3d(resample(array[..., first : first + 4])) for first in range(0, array.shape[2], 4)]
+    return groups[0] if len(groups) == 1 else np.concatenate(groups, axis=2)

@@ -69,15 +69,19 @@ def read_frame(frame: Frame, bands: Bands | None = None) -> Pixels:
         with _open_raster(path) as raster:
             return raster.read(block_window(frame), bands)
     pixels = read_image(path, bands)
-    height, width = pixels.array.shape[:2]
+    check_frame_size(frame, pixels.array.shape[1], pixels.array.shape[0])
+    return pixels
+
+
+def check_frame_size(frame: Frame, width: int, height: int) -> None:
+    """Refuse an image whose size is not the one that its labels were made for."""
     if frame.width and frame.height and (frame.width, frame.height) != (width, height):
         turned = (frame.width, frame.height) == (height, width)
         cause = "The labels may ignore its EXIF orientation" if turned else "It may have been resized after labelling"
         raise CrowsightError(
-            f"{path} is {width} x {height} pixels, but its labels say {frame.width} x {frame.height}. {cause}; "
+            f"{frame.path} is {width} x {height} pixels, but its labels say {frame.width} x {frame.height}. {cause}; "
             "correct the labels or restore the image."
         )
-    return pixels
 
 
 def frame_path(frame: Frame) -> Path:
