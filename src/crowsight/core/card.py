@@ -29,6 +29,8 @@ class Resize(msgspec.Struct, frozen=True):
     """Also enlarge smaller frames to `max_side`, and pad to a square."""
     scale: float = 1.0
     """A factor on every frame, applied before `max_side`."""
+    stretch: tuple[int, int] | None = None
+    """Darknet's rule, in place of the others: every frame is stretched bilinearly to this width and height."""
 
     def with_max_side(self, max_side: int | None) -> "Resize":
         """The rule under a user's `--max-side`, if there is one."""

@@ -1,6 +1,8 @@
 """Classification networks from timm, as feature extractors for any number of bands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 import timm
@@ -9,6 +11,7 @@ from timm.models import get_pretrained_cfg
 from torch import Tensor, nn
 
 from crowsight.core.errors import CrowsightError
+from crowsight.core.progress import log
 from crowsight.models.detector import Blueprint
 
 
@@ -24,26 +27,34 @@ class Backbone(nn.Module):
     def __init__(self, name: str, blueprint: Blueprint, strides: Sequence[int], **settings: Any) -> None:
         super().__init__()
         published = get_pretrained_cfg(name)
-        self.pretrained = blueprint.pretrained and published.has_weights
         stages = [stride.bit_length() - 2 for stride in strides]  # timm's stage 0 has stride 2
-        try:
-            self.body = timm.create_model(
-                name, self.pretrained, features_only=True, out_indices=stages, in_chans=blueprint.bands, **settings
-            )
-        except Exception as error:
-            # The hub's client raises the errors of whichever HTTP library it uses, which share no base class.
-            if not self.pretrained:
-                raise
-            raise CrowsightError(
-                f"The pretrained weights of {name} could not be fetched from huggingface.co ({type(error).__name__}). "
-                "Check the network connection, or pass --no-pretrained to start from scratch."
-            ) from error
-        self.channels: tuple[int, ...] = tuple(self.body.feature_info.channels())  # type: ignore[union-attr, operator]
+        create = partial(
+            timm.create_model, name, features_only=True, out_indices=stages, in_chans=blueprint.bands, **settings
+        )
+        body = _fetch(name, create) if blueprint.pretrained and published.has_weights else None
+        self.pretrained = body is not None
+        self.body: Any = create(pretrained=False) if body is None else body
+        self.channels: tuple[int, ...] = tuple(self.body.feature_info.channels())
         self.register_buffer("mean", _for_bands(published.mean, blueprint.bands))
         self.register_buffer("std", _for_bands(published.std, blueprint.bands))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         return self.body((images - self.mean) / self.std)
+
+
+def _fetch(name: str, create: Callable[..., nn.Module]) -> nn.Module | None:
+    """The network with its published weights, or None if the hub answers that it does not offer them."""
+    try:
+        return create(pretrained=True)
+    except Exception as error:  # the hub's client passes on errors of its HTTP library, with no common base class
+        status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
+        if status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+            log.warning("The model hub does not offer the weights of %s (HTTP %d).", name, status)
+            return None
+        raise CrowsightError(
+            f"The pretrained weights of {name} could not be fetched from huggingface.co ({type(error).__name__}). "
+            "Check the network connection, or pass --no-pretrained to start from scratch."
+        ) from error
 
 
 def _for_bands(rgb: Sequence[float], bands: int) -> Tensor:

@@ -65,6 +65,10 @@ class Detector(nn.Module, ABC):
         """
         return {}
 
+    def slot_counts(self, outputs: Sequence[Tensor], targets: Targets) -> dict[str, Tensor] | None:
+        """The YOLOv3 study's accuracies on one batch, each as (slots that are right, all slots); None unless YOLO."""
+        return None
+
     @abstractmethod
     def forward(self, images: Tensor) -> Sequence[Tensor]:
         """Raw maps from float images (batch, bands, height, width) with values from 0 to 255."""
