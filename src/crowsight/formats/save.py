@@ -35,8 +35,7 @@ def save_dataset(
     """
     check_choice("output format", format, WRITABLE)
     out, writer = Path(out), FORMATS[format].writer
-    sources = [path for frame in dataset.frames for path in (frame.path, frame.label_file) if path]
-    check_free(out, overwrite, [dataset.source, *{path.parent for path in sources}, *filter(Path.is_symlink, sources)])
+    check_free(out, overwrite, input_folders(dataset))
     if format != "yolo":
         require_pixels(dataset)
     frames = _safely_named(dataset.frames, writer)
@@ -59,6 +58,12 @@ def save_dataset(
     for note in notes:
         log.warning(note)
     return notes
+
+
+def input_folders(dataset: Dataset) -> list[Path | None]:
+    """What no output may replace: the folders of a dataset's files, and the files that its links lead to."""
+    sources = [path for frame in dataset.frames for path in (frame.path, frame.label_file) if path]
+    return [dataset.source, *{path.parent for path in sources}, *filter(Path.is_symlink, sources)]
 
 
 def _image_folder(writer: Writer, split: str) -> Path:
