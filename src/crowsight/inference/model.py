@@ -1,25 +1,31 @@
 """From an image to its boxes."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from crowsight.core.boxes import Boxes
-from crowsight.core.card import ModelCard
+from crowsight.core.card import ModelCard, Resize
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import area
 from crowsight.core.progress import track
 from crowsight.core.threads import map_ahead
 from crowsight.images.pixels import Pixels, resize, scaled_size
-from crowsight.images.read import read_frame, read_image
+from crowsight.images.read import ImageSource, read_frame, read_image
 from crowsight.inference.network import Network, padded_batch
 from crowsight.inference.settings import EVALUATION_SCORE, InferenceSettings
+from crowsight.inference.skipping import Skipper
+from crowsight.inference.tiled import detect_tiled
 from crowsight.tiling.cut import scale_boxes
+from crowsight.tiling.merge import nms
 
 Reader = Callable[[Any], Pixels]
+_WINDOW_OVERLAP = 0.125
 
 
 class _Input(NamedTuple):
@@ -29,23 +35,39 @@ class _Input(NamedTuple):
     """Width and height of the original."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A trained detector, ready to use. `crowsight.load_model` makes one."""
 
-    def __init__(self, card: ModelCard, network: Network, settings: InferenceSettings) -> None:
-        self.card, self.network, self.settings = card, network, settings
-        self._resize = card.resize
-        if settings.max_side:
-            self._resize = type(card.resize)(settings.max_side, card.resize.letterbox, card.resize.scale)
+    card: ModelCard
+    network: Network
+    settings: InferenceSettings
+    skipper: Skipper | None = None
 
     def __repr__(self) -> str:
-        return f"Model({self.card.architecture}, {self.network.description}, names={self.names})"
+        return f"Model({self.description}, names={self.names})"
+
+    @property
+    def description(self) -> str:
+        """What runs, in words for the user."""
+        mode = ", tiled" if self._is_tiled else ", skipping background" if self.skipper else ""
+        return f"{self.card.architecture}, {self.network.description}{mode}"
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.card.names
 
-    def predict(self, image: Any, min_score: float | None = None) -> Boxes:
+    @property
+    def resize(self) -> Resize:
+        """How frames are scaled: as in training, unless the settings say otherwise."""
+        return self.card.resize.with_max_side(self.settings.max_side)
+
+    def with_resize(self, rule: Resize) -> Self:
+        """The same network under another rule; `Resize()` takes pixels as they are."""
+        card = msgspec.structs.replace(self.card, resize=rule)
+        return replace(self, card=card, settings=replace(self.settings, max_side=None))
+
+    def predict(self, image: ImageSource, min_score: float | None = None) -> Boxes:
         """The objects in a file, a PIL image or an RGB array, best first. The default threshold is the model's."""
         return self._detect([self._prepare(self._read(image))], self._threshold(min_score))[0]
 
@@ -70,70 +92,119 @@ class Model:
             except CrowsightError as error:
                 return error
 
-        batch: list[_Input] = []
-        for item in map_ahead(prepare, images):
-            # Only frames of one size share a batch: other padding would change what is found at their edges.
-            if batch and (isinstance(item, CrowsightError) or item.pixels.array.shape != batch[0].pixels.array.shape):
-                yield from self._detect(batch, threshold)
-                batch = []
-            if isinstance(item, CrowsightError):
-                yield item
-                continue
-            batch.append(item)
-            if (len(batch) + 1) * _pixel_count(item.pixels.array) > self.network.batch_pixels:
-                yield from self._detect(batch, threshold)
-                batch = []
-        if batch:
-            yield from self._detect(batch, threshold)
+        for batch in _batches(map_ahead(prepare, images), self.network.batch_pixels):
+            yield from [batch] if isinstance(batch, CrowsightError) else self._detect(batch, threshold)
 
     def detect(self, dataset: Dataset, min_score: float = EVALUATION_SCORE) -> Dataset:
         """The dataset's frames with what the model finds in them, in the model's class names."""
         found = track(self.predict_many(dataset.frames, min_score), "Detecting", len(dataset))
-        results = Dataset.from_frames(zip(dataset.frames, found, strict=True), self.names)
-        return replace(results, category_ids=self.card.category_ids)
+        results = zip(dataset.frames, found, strict=True)
+        return Dataset.from_frames(results, self.names, category_ids=self.card.category_ids)
+
+    @property
+    def _is_tiled(self) -> bool:
+        return self.settings.tiled or self.settings.grid is not None
 
     def _threshold(self, min_score: float | None) -> float:
         if min_score is not None and not 0 <= min_score <= 1:
             raise CrowsightError(f"--min-score is {min_score}; it must be between 0 and 1.")
         return self.card.score_threshold if min_score is None else min_score
 
-    def _read(self, image: Any) -> Pixels:
-        if isinstance(image, np.ndarray):
-            return Pixels(image)
+    def _read(self, image: ImageSource | Frame) -> Pixels:
         return read_frame(image, self.card.bands) if isinstance(image, Frame) else read_image(image, self.card.bands)
 
     def _prepare(self, pixels: Pixels) -> _Input:
-        height, width = pixels.array.shape[:2]
-        return _Input(resize(pixels, *scaled_size(width, height, self._resize.factor(width, height))), (width, height))
+        if self._is_tiled and self.resize.letterbox:  # A network with a fixed input gets each tile fitted to it.
+            return _Input(pixels, _size(pixels.array))
+        return self._scaled(pixels)
+
+    def _scaled(self, pixels: Pixels) -> _Input:
+        size = _size(pixels.array)
+        return _Input(resize(pixels, *scaled_size(*size, self.resize.factor(*size))), size)
 
     def _detect(self, inputs: Sequence[_Input], min_score: float) -> list[Boxes]:
-        found = self._single_pass([each.pixels.array for each in inputs], min_score)
+        arrays = [each.pixels.array for each in inputs]
+        if self._is_tiled or math.prod(_size(arrays[0])) > self.network.max_pixels:
+            found = [self._in_tiles(array, min_score) for array in arrays]
+        else:
+            found = self._skipping(arrays, min_score)
         return [_in_original(boxes, each) for boxes, each in zip(found, inputs, strict=True)]
 
+    def _in_tiles(self, array: np.ndarray, min_score: float) -> Boxes:
+        """Through the tiles that were asked for, or else through the largest windows that fit in memory."""
+        low_score = min(min_score, EVALUATION_SCORE)  # Merging sees the same boxes at any threshold.
+
+        def detect(tiles: list[np.ndarray]) -> list[Boxes]:
+            if not self._is_tiled:
+                return [self._skipping([tile], low_score)[0] for tile in tiles]
+            fit = self.resize.letterbox
+            inputs = [self._scaled(Pixels(tile)) if fit else _Input(Pixels(tile), _size(tile)) for tile in tiles]
+            found = self._single_pass([each.pixels.array for each in inputs], low_score)
+            return [_in_original(boxes, each) for boxes, each in zip(found, inputs, strict=True)]
+
+        side, overlap = math.isqrt(self.network.max_pixels), _WINDOW_OVERLAP
+        if self._is_tiled:
+            side, overlap = min(self.settings.tile_size, side), self.settings.overlap
+        count = max(self.network.batch_pixels // side**2, 1)
+        merged = detect_tiled(
+            array,
+            detect,
+            tile_size=side,
+            overlap=overlap,
+            grid=self.settings.grid,
+            batch_size=count,
+            min_score=min_score,
+        )
+        return merged.replace(names=self.names)
+
+    def _skipping(self, arrays: Sequence[np.ndarray], min_score: float) -> list[Boxes]:
+        if self.skipper is None:
+            return self._single_pass(arrays, min_score)
+        (array,) = arrays
+        regions = self.skipper.regions(array, self.network.size_divisor)
+        if regions is None:
+            return self._single_pass(arrays, min_score)
+        if not regions.pixels:
+            return [Boxes(names=self.names)]
+        return [self._to_boxes(regions.to_frame(self.network(regions.canvas(array)[None], min_score)), array)]
+
     def _single_pass(self, arrays: Sequence[np.ndarray], min_score: float) -> list[Boxes]:
-        square = self._resize.max_side if self._resize.letterbox else None
+        square = self.resize.max_side if self.resize.letterbox else None
         rows = self.network(padded_batch(arrays, self.network.size_divisor, square or 0), min_score)
         return [self._to_boxes(rows[rows[:, 6] == index], array) for index, array in enumerate(arrays)]
 
     def _to_boxes(self, rows: np.ndarray, array: np.ndarray) -> Boxes:
-        height, width = array.shape[:2]
-        xyxy = np.clip(rows[:, :4], 0, np.float32([width, height, width, height]))
+        xyxy = np.clip(rows[:, :4], 0, np.array(_size(array) * 2, np.float32))
         boxes = Boxes(xyxy, rows[:, 5], rows[:, 4], names=self.names)[area(xyxy) > 0]
-        if self.network.nms_iou is None:
-            return boxes
-        from crowsight.tiling.merge import nms
-
-        return nms(boxes, self.network.nms_iou)
+        return boxes if self.network.nms_iou is None else nms(boxes, self.network.nms_iou)
 
 
-def _pixel_count(array: np.ndarray) -> int:
-    return array.shape[0] * array.shape[1]
+def _size(array: np.ndarray) -> tuple[int, int]:
+    return array.shape[1], array.shape[0]
+
+
+def _batches(items: Iterable[_Input | CrowsightError], pixels: int) -> Iterator[list[_Input] | CrowsightError]:
+    """Group neighbours of one size: padding to another would change what is found at a frame's edges."""
+    batch: list[_Input] = []
+    for item in items:
+        if batch and (isinstance(item, CrowsightError) or item.pixels.array.shape != batch[0].pixels.array.shape):
+            yield batch
+            batch = []
+        if isinstance(item, CrowsightError):
+            yield item
+            continue
+        batch.append(item)
+        if (len(batch) + 1) * math.prod(_size(item.pixels.array)) > pixels:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def _in_original(boxes: Boxes, source: _Input) -> Boxes:
     """The boxes outside any mask, best first, in pixels of the original image."""
     array, valid = source.pixels
-    sides = np.array(array.shape[1::-1])
+    sides = np.array(_size(array))
     if valid is not None:
         x, y = np.minimum((boxes.xyxy[:, :2] + boxes.xyxy[:, 2:]) / 2, sides - 1).astype(int).T
         boxes = boxes[valid[y, x]]

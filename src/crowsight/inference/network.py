@@ -6,6 +6,11 @@ from typing import Protocol
 import numpy as np
 
 from crowsight.images.pixels import PAD_VALUE
+from crowsight.inference.fast_path import Cost
+
+_MAPS_ALIVE = 3
+_LEAST_FRAME = 1 << 23
+"""A 4K frame always takes one pass."""
 
 
 class Network(Protocol):
@@ -22,6 +27,11 @@ class Network(Protocol):
 
     def __call__(self, images: np.ndarray, min_score: float) -> np.ndarray:
         """From uint8 images (batch, height, width, bands) to the rows of `Detector.decode`."""
+
+
+def pixels_that_fit(cost: Cost, value_bytes: int, memory_bytes: float = 1e9) -> int:
+    """The largest frame that takes one pass. It never follows free memory, which would make results vary."""
+    return max(int(memory_bytes / (_MAPS_ALIVE * cost.values * value_bytes)), _LEAST_FRAME)
 
 
 def round_up(length: int, divisor: int) -> int:

@@ -1,0 +1,44 @@
+"""What training stores beside the weights so that a model runs fast, and without torch. See docs/speed.md."""
+
+import msgspec
+
+from crowsight.core.card import FORMAT_VERSION
+
+RECORD = "fast-path.json"
+FLOAT_GRAPH = "float.onnx"
+INT8_GRAPH = "int8.onnx"
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """What a network spends on one input pixel."""
+
+    multiplications: float
+    values: float
+    """In its largest map, which decides how large a frame fits in memory."""
+
+
+class Gate(msgspec.Struct, frozen=True, kw_only=True):
+    """A tiny network that tells which cells of a frame may hold objects."""
+
+    graph: bytes
+    """ONNX, from uint8 `images` (batch, height, width, bands) of the shrunken frame to one logit a cell."""
+    shrink: int
+    cell: int
+    """The side of a cell, in pixels before shrinking."""
+    threshold: float
+    """Cells with a lower logit are background."""
+    margin: int
+    """Pixels of context that the detector gets around the other cells."""
+
+
+class FastPath(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    size_divisor: int
+    nms_iou: float | None
+    cost: Cost
+    int8_is_exact: bool = False
+    """Whether int8 scored as well as float on validation data."""
+    gate: Gate | None = None
+    """None where skipping was not shown to be both safe and faster."""
+    notes: tuple[str, ...] = ()
+    """What training measured and decided, in words for the user."""

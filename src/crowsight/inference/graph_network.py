@@ -1,0 +1,20 @@
+"""A detector's ONNX graph, run on the CPU without torch."""
+
+import numpy as np
+
+from crowsight.inference.network import pixels_that_fit
+from crowsight.inference.runtime import Runner
+from crowsight.inference.stored import StoredGraph
+
+
+class GraphNetwork:
+    def __init__(self, stored: StoredGraph) -> None:
+        _, fast_path, graph, int8 = stored
+        self._run = Runner(graph)
+        self.size_divisor, self.nms_iou = fast_path.size_divisor, fast_path.nms_iou
+        self.description = f"OpenVINO on cpu, {'int8' if int8 else 'float32'}"
+        self.max_pixels = pixels_that_fit(fast_path.cost, 1 if int8 else 4)
+        self.batch_pixels = 0
+
+    def __call__(self, images: np.ndarray, min_score: float) -> np.ndarray:
+        return self._run(images, np.array(min_score, np.float32))[0]
