@@ -62,8 +62,8 @@ def _locate(frame: Frame, folder: str) -> tuple[str, bool, tuple[int, int, str]]
         return f"{folder}/{name}", True, (frame.origin[1], frame.origin[0], name)
     counted = _VISDRONE.fullmatch(name) or _COUNTER.fullmatch(name)
     prefix, number = (counted[1], int(counted[2])) if counted else (name, 0)
-    if video := frame.meta.get("video"):
-        position = frame.meta.get("frame_no")
+    if (video := frame.meta.get("video", "")) != "":
+        position = frame.meta.get("frame_number")
         return f"video {video}", True, (position if isinstance(position, int) else number, 0, name)
     if counted and _CAMERA.fullmatch(prefix):
         return f"{folder}/{prefix}", bool(folder), (number, 0, name)

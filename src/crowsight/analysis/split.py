@@ -15,10 +15,10 @@ _PASSES = 3
 
 def hold_out(dataset: Dataset, share: float, seed: int = 0) -> Dataset:
     """The same frames, with about `share` of them in `val` and the rest in `train`."""
-    return split(dataset, val=share, seed=seed)
+    return split_dataset(dataset, val=share, seed=seed)
 
 
-def split(dataset: Dataset, val: float = 0.2, test: float = 0.0, seed: int = 0) -> Dataset:
+def split_dataset(dataset: Dataset, val: float = 0.2, test: float = 0.0, seed: int = 0) -> Dataset:
     """The same frames, dealt anew into `train`, `val` and `test`.
 
     Copies of one image always stay together. So do clips, unless there are too few of them to fill the splits.

@@ -43,7 +43,7 @@ class _Scene:
     def add_cars(self) -> None:
         reach = abs(complex(*self.size)) / 2
         for point, direction in self.terrain.roads:
-            for distance in self.rng.uniform(-reach, reach, max(int(reach / self.unit / 4), 12)):
+            for distance in self.rng.uniform(-reach, reach, max(int(reach / self.unit / 4), 7)):
                 heading = direction * self.rng.choice([-1, 1])
                 centre = point + distance * direction + 0.3j * self.unit * heading
                 self._put(sprites.car, centre, heading, self._side(0, 0.35), _LAND, height=0.1)
@@ -55,7 +55,8 @@ class _Scene:
     def add_tank_farms(self) -> None:
         for corner in self._spots(_LAND, self._count(0.6, least=20)):
             side, heading = self._side(0.35, 1), self.terrain.heading
-            columns, rows = self.rng.integers(1, 4), self.rng.integers(1, 3)
+            room = 4 if 10 * side < min(self.size) else 2
+            columns, rows = self.rng.integers(1, room), self.rng.integers(1, room // 2 + 1)
             step = 1.45 * side * heading
             yard = corner + step * (sprites.rectangle(-0.55, columns - 0.45, rows / 2 + 0.05) + 0.5j * (rows - 1))
             if not self._is_free(yard, _LAND):

@@ -42,12 +42,13 @@ class Grid:
     def __len__(self) -> int:
         return int(self.counts.prod(axis=1).sum())
 
-    def windows(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each tile's frame, and its `x1 y1 x2 y2`."""
+    def windows(self, stride: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each tile's frame, and its `x1 y1 x2 y2`. With `stride`, tiles step by it and the last shifts back."""
         frames, place = expand_ranges(np.zeros(len(self.counts), np.int64), self.counts.prod(axis=1))
         row, column = np.divmod(place, self.counts[frames, 0])
         spare, gaps = (self.frame_sides - self.tile_sides)[frames], np.maximum(self.counts - 1, 1)[frames]
-        origins = np.rint(np.stack([column, row], axis=1) * spare / gaps).astype(np.int64)
+        steps = np.stack([column, row], axis=1)
+        origins = np.minimum(steps * stride, spare) if stride else np.rint(steps * spare / gaps).astype(np.int64)
         return frames, np.hstack([origins, origins + self.tile_sides[frames]])
 
     def touching(self, xyxy: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -33,3 +33,17 @@ class TilingSettings:
     @property
     def resize(self) -> Resize:
         return Resize(self.max_side, self.letterbox, self.scale)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings:
+    """How tiles are written to disk."""
+
+    image_format: str = setting(
+        "auto", "auto cuts JPEGs into JPEGs, and all else into PNGs.", choices=("auto", "jpg", "png")
+    )
+    quality: int = setting(95, "JPEG quality.", between=(1, 100), metavar="N")
+    bands: str | None = setting(None, "The bands to write as red, green and blue: 4,3,2.", metavar="R,G,B")
+
+    def __post_init__(self) -> None:
+        check_settings(self)

@@ -1,0 +1,69 @@
+"""Everything that can be wrong with a dataset, in its labels and in its images."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from crowsight.analysis.check_labels import check_labels
+from crowsight.analysis.findings import Finding
+from crowsight.core.dataset import Dataset, Frame
+from crowsight.core.errors import CrowsightError
+from crowsight.core.progress import track
+from crowsight.core.threads import map_ahead
+from crowsight.formats.load import load_dataset
+from crowsight.images.read import image_size, verify_image
+
+
+def check(data: Dataset | str | Path, format: str | None = None) -> list[Finding]:
+    """List a dataset's faults. Given a path, rows that cannot be read are listed too, instead of raising."""
+    faults: list[str] = []
+    dataset = data if isinstance(data, Dataset) else load_dataset(data, format, on_fault=faults.append)
+    return [*(Finding("broken label", fault) for fault in faults), *check_labels(dataset), *_check_images(dataset)]
+
+
+def _check_images(dataset: Dataset) -> Iterator[Finding]:
+    paths = list(dict.fromkeys(frame.path for frame in dataset.frames if frame.path))
+    outcomes = dict(zip(paths, track(map_ahead(_measure, paths), "Checking images", len(paths)), strict=True))
+    contents = _contents([path for path in paths if not isinstance(outcomes[path], str)])
+    seen: dict[object, dict[str, Frame]] = {}
+    for frame in dataset.frames:
+        if frame.path is None:
+            continue
+        size = outcomes[frame.path]
+        if isinstance(size, str):
+            yield Finding("unreadable image", size, frame.path)
+            continue
+        if frame.origin is None and frame.width and size != (frame.width, frame.height):
+            found = f"the labels say {frame.width} x {frame.height} px, but {frame.path} is {size[0]} x {size[1]}."
+            yield Finding.of("wrong size", frame, found)
+        twins = seen.setdefault((contents[frame.path], frame.origin), {})
+        if twin := twins.get(frame.split):
+            yield Finding.of("duplicate image", frame, f"is the same image as {twin.path}.")
+        elif twin := next(iter(twins.values()), None):
+            found = f"is in {frame.split or 'no split'}, and the same image as {twin.path} in {twin.split or 'none'}."
+            yield Finding.of("shared between splits", frame, found)
+        twins.setdefault(frame.split, frame)
+
+
+def _measure(path: Path) -> tuple[int, int] | str:
+    """The image's size, or what is wrong with it."""
+    try:
+        verify_image(path)
+        return image_size(path)
+    except CrowsightError as error:
+        return str(error)
+
+
+def _contents(paths: list[Path]) -> dict[Path, object]:
+    """A value for each file that is equal only for equal bytes. A file of a length of its own is not read."""
+
+    def identify(path: Path) -> object:
+        if frequency[lengths[path]] == 1:
+            return lengths[path]
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+    lengths = {path: path.stat().st_size for path in paths}
+    frequency = Counter(lengths.values())
+    return dict(zip(paths, map_ahead(identify, paths), strict=True))

@@ -1,0 +1,38 @@
+"""`crowsight check`."""
+
+import json
+from typing import Annotated
+
+from typer import Exit, Option
+
+from crowsight.cli.options import Data, From, Json
+
+_LISTED = 20
+
+
+def command(
+    data: Data,
+    list_all: Annotated[bool, Option("--all", help=f"List every finding, not only {_LISTED} of each kind.")] = False,
+    as_json: Json = False,
+    source_format: From = None,
+) -> None:
+    """Find faults in a dataset's labels and images.
+
+    The exit status is 1 where training would go wrong; warnings alone leave it 0.
+
+    Example: crowsight check my-data
+    """
+    from crowsight.analysis.check import check
+    from crowsight.analysis.findings import describe
+    from crowsight.reports.table import printable
+
+    findings = check(data, source_format)
+    errors = sum(finding.is_error for finding in findings)
+    if as_json:
+        rows = [finding._asdict() | {"is_error": finding.is_error} for finding in findings]
+        print(json.dumps({"errors": errors, "warnings": len(rows) - errors, "findings": rows}, indent=2, default=str))
+    else:
+        total = f"{errors:,} error(s), {len(findings) - errors:,} warning(s)." if findings else "No faults found."
+        print(*map(printable, describe(findings, None if list_all else _LISTED)), total, sep="\n")
+    if errors:
+        raise Exit(1)

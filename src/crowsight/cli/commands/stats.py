@@ -1,0 +1,27 @@
+"""`crowsight stats`."""
+
+import json
+
+from crowsight.cli.options import Data, From, Json, Overwrite, Report, Split
+
+
+def command(
+    data: Data,
+    split: Split = None,
+    report: Report = None,
+    as_json: Json = False,
+    source_format: From = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Count and measure a dataset's objects.
+
+    Example: crowsight stats my-data --report stats.html
+    """
+    from crowsight.api.datasets import open_dataset, stats
+    from crowsight.core.progress import log
+    from crowsight.reports.stats_text import stats_text
+
+    measured = stats(open_dataset(data, source_format, split), report=report, overwrite=overwrite)
+    print(json.dumps(measured.to_json(), indent=2) if as_json else stats_text(measured))
+    if report:
+        log.info("Wrote %s", report)

@@ -1,0 +1,133 @@
+"""A plan as a dataset of image files, for other people's trainers."""
+
+import json
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from crowsight.core.boxes import Boxes
+from crowsight.core.card import Bands
+from crowsight.core.dataset import Dataset, Frame
+from crowsight.core.errors import CrowsightError
+from crowsight.core.files import check_free
+from crowsight.core.progress import Progress
+from crowsight.core.threads import core_count, map_ahead
+from crowsight.formats.save import input_folders, save_dataset
+from crowsight.images.bands import measure_bands, parse_bands
+from crowsight.images.header import file_kind, open_photo, orientation
+from crowsight.images.pixels import resize
+from crowsight.images.read import RGB, frame_path, read_frame
+from crowsight.tiling.plan import Plan
+from crowsight.tiling.settings import ExportSettings
+
+MANIFEST = "tiles.jsonl"
+_PIXELS_AT_ONCE = 500_000_000
+_LONGEST_JPEG_SIDE = 65_500
+
+
+def sample_labels(plan: Plan, boxes_of: Callable[[Plan, int], Boxes] = Plan.boxes_of) -> Dataset:
+    """One frame for each sample, named as DOTA names its tiles: `image__scale__left___top`. Decodes nothing."""
+    labelled = [(_sample_frame(plan, index), boxes_of(plan, index)) for index in range(len(plan))]
+    labels = Dataset.from_frames(labelled, plan.dataset.names)
+    return replace(plan.dataset, frames=labels.frames, boxes=labels.boxes, frame_index=labels.frame_index, notes=())
+
+
+def export_samples(
+    plan: Plan, labels: Dataset, out: Path, format: str, settings: ExportSettings, overwrite: bool = False
+) -> None:
+    """Write the plan's images with `labels`, one frame of which belongs to each sample."""
+    sources = plan.dataset.frames
+    if not len(plan):
+        raise CrowsightError(f"No tile of {plan.dataset.source or 'the dataset'} holds an object; nothing to write.")
+    check_free(out, overwrite, input_folders(plan.dataset))
+    bands = measure_bands(sources, parse_bands(settings.bands) if settings.bands else None)
+    if len(bands.order) != 3:
+        raise CrowsightError(
+            f"Tiles hold three bands, but {sources[0].path} would give {len(bands.order)}. Choose with --bands 1,2,3."
+        )
+    suffixes = [_suffix(source, settings.image_format) for source in sources]
+    frames = [
+        replace(frame, file_name=frame.file_name + (suffixes[source] if longest <= _LONGEST_JPEG_SIDE else ".png"))
+        for frame, source, longest in zip(labels.frames, plan.frame_index, plan.sides.max(axis=1), strict=True)
+    ]
+
+    def write_images(folder: Path, paths: Sequence[Path]) -> None:
+        _write_images(replace(plan, bands=bands), paths, settings.quality)
+        with (folder / MANIFEST).open("w", encoding="utf-8") as manifest:
+            for index, path in enumerate(paths):
+                row = {"file": path.relative_to(folder).as_posix(), "split": frames[index].split}
+                print(json.dumps(row | _provenance(plan, index)), file=manifest)
+
+    save_dataset(replace(labels, frames=frames), out, format, overwrite=overwrite, write_images=write_images)
+
+
+def _sample_frame(plan: Plan, index: int) -> Frame:
+    source = plan.dataset.frames[plan.frame_index[index]]
+    x1, y1, x2, y2 = plan.windows[index].tolist()
+    scale = plan.frame_sides[index].max() / max(source.width, source.height)
+    left, top = (round(start * scale) for start in source.origin or (0, 0))
+    place = f"{left + x1}___{top + y1}" if plan.is_tile[index] or source.origin else "frame"
+    meta = {key: value for key, value in source.meta.items() if isinstance(value, str | int | float)}
+    if isinstance(gsd := meta.get("gsd"), float):
+        meta["gsd"] = gsd / float(scale)
+    name = f"{PurePosixPath(source.file_name).with_suffix('')}__{round(scale, 3):g}__{place}"
+    return Frame(name, None, x2 - x1, y2 - y1, source.split, meta=meta | _provenance(plan, index))
+
+
+def _provenance(plan: Plan, index: int) -> dict[str, str | float]:
+    """The source image, and the sample's window in that image's own pixels."""
+    source = plan.dataset.frames[plan.frame_index[index]]
+    window = plan.windows[index].reshape(2, 2) * (source.width, source.height) / plan.frame_sides[index]
+    corners = (window + (source.origin or (0, 0))).round(3).ravel().tolist()
+    keys = ("source_x1", "source_y1", "source_x2", "source_y2")
+    return {"source_image": source.file_name, **dict(zip(keys, corners, strict=True))}
+
+
+def _suffix(source: Frame, image_format: str) -> str:
+    if image_format == "auto":
+        return ".jpg" if file_kind(frame_path(source)) == "jpeg" else ".png"
+    return f".{image_format}"
+
+
+def _write_images(plan: Plan, paths: Sequence[Path], quality: int) -> None:
+    def write_frame(samples: np.ndarray) -> int:
+        source = plan.dataset.frames[plan.frame_index[samples[0]]]
+        decoded = pixels = read_frame(source, plan.bands)
+        for index in samples:
+            (width, height), (x1, y1, x2, y2) = plan.frame_sides[index].tolist(), plan.windows[index]
+            if pixels.array.shape[:2] != (height, width):
+                pixels = resize(decoded, width, height)
+            is_unchanged = pixels is decoded and (x2 - x1, y2 - y1) == (width, height)
+            if is_unchanged and _can_copy(source, plan.bands, paths[index].suffix):
+                shutil.copyfile(frame_path(source), paths[index])
+            else:
+                paths[index].write_bytes(_encode(pixels.array[y1:y2, x1:x2], paths[index].suffix, quality))
+        return len(samples)
+
+    order = np.argsort(plan.frame_index, kind="stable")
+    by_frame = np.split(order, np.flatnonzero(np.diff(plan.frame_index[order])) + 1)
+    largest = max(plan.dataset.sizes.prod(axis=1).max(), plan.frame_sides.prod(axis=1).max())
+    threads = int(np.clip(_PIXELS_AT_ONCE // largest, 1, core_count()))
+    with Progress("Writing tiles", len(plan)) as progress:
+        for written in map_ahead(write_frame, by_frame, threads, ahead=8 * threads):
+            progress.advance(written)
+
+
+def _can_copy(source: Frame, bands: Bands, suffix: str) -> bool:
+    """Whether the file itself shows these pixels to any reader, which spares a JPEG a second compression."""
+    if suffix != ".jpg" or bands != RGB or source.origin or file_kind(frame_path(source)) != "jpeg":
+        return False
+    with open_photo(frame_path(source)) as image:
+        return image.mode == "RGB" and orientation(image) == 1
+
+
+def _encode(rgb: np.ndarray, suffix: str, quality: int) -> bytes:
+    if suffix == ".png":
+        return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
+    # Halving the colour's resolution blurs small objects; from quality 90 on, it would be the larger loss.
+    return simplejpeg.encode_jpeg(rgb, quality, "RGB", "444" if quality >= 90 else "420", fastdct=False)
