@@ -56,6 +56,11 @@ class Progress:
             self._last_line = now
             log.info("%s: %s", self._title, self._state(now, note))
 
+    def skip(self, amount: float) -> None:
+        """Count work that an earlier run did, and that says nothing of the rate."""
+        self._done += amount
+        self._done_at_start += amount
+
     def _state(self, now: float, note: str) -> str:
         rate = (self._done - self._done_at_start) / max(now - self._started, 1e-6)
         parts = [f"{self._done / self._total:.0%}"] if self._total else []

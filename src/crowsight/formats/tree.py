@@ -4,6 +4,7 @@ Paths are strings with forward slashes here: making a `Path` for each of a milli
 """
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,11 +16,17 @@ from crowsight.formats.splits import split_named
 from crowsight.images.read import IMAGE_SUFFIXES
 
 T = TypeVar("T")
+OUTPUT_MARKER = ".crowsight-output"
+"""Marks a dataset that was written inside its source, and must not be read as a part of it."""
 IMAGE_FOLDERS = frozenset({"images", "jpegimages"})
+PICTURES_MARKER = ".crowsight-pictures"
+"""Lies in a folder of drawn pictures, so that they are never taken for data."""
+
 _LABEL_FOLDERS = ("annotations", "labels", "labeltxt")
 _NOT_DATA = frozenset({"__MACOSX", "__pycache__", "node_modules", "site-packages"})
-# A lone label file may lie in a home folder, which must not be searched to the bottom.
-_DEPTH_BESIDE_A_FILE = 3
+# What the user named may lie in a home folder, which must not be searched to the bottom.
+_DEPTH_OUTSIDE_SOURCE = 3
+_FEW_NAMESAKES = 8
 
 
 class Tree:
@@ -31,6 +38,7 @@ class Tree:
         folder = self.source.parent if self.is_file else self.source
         self.root = (folder if self._holds_its_images(folder) else _above_labels(folder)).as_posix()
         self.notes: list[str] = []
+        self.has_faults = False
         self._on_fault = on_fault
 
     def at(self, folder: Path) -> "Tree":
@@ -43,6 +51,7 @@ class Tree:
         """Refuse labels that cannot be used, unless the caller collects such faults and goes on without them."""
         if self._on_fault is None:
             raise CrowsightError(message)
+        self.has_faults = True
         self._on_fault(message)
 
     def read_each(self, files: Iterable[str], read: Callable[[str], T]) -> Iterator[T]:
@@ -68,6 +77,23 @@ class Tree:
     def images(self) -> list[str]:
         return sorted(self.files(*IMAGE_SUFFIXES))
 
+    @cached_property
+    def images_by_key(self) -> dict[str, list[str]]:
+        images: dict[str, list[str]] = {}
+        for image in self.images:
+            images.setdefault(image_key(image), []).append(image)
+        return images
+
+    @cached_property
+    def namesakes_by_folder(self) -> dict[tuple[str, str], list[str]]:
+        """The images that share their key with many, by the name of a folder just above them and that key."""
+        images: dict[tuple[str, str], list[str]] = {}
+        for key, namesakes in self.images_by_key.items():
+            for image in namesakes if len(namesakes) > _FEW_NAMESAKES else ():
+                for folder in image.lower().split("/")[-3:-1]:
+                    images.setdefault((folder, key), []).append(image)
+        return images
+
     def relative(self, path: str) -> str:
         return path.removeprefix(self.root).lstrip("/")
 
@@ -76,10 +102,7 @@ class Tree:
         return split_named(self.relative(path)) if path.startswith(self.root) else ""
 
     def inner_name(self, path: str) -> str:
-        """A path without the folders that only arrange the dataset: `labels/val/clip/1.txt` is `clip/1.txt`."""
-        parts = self.relative(path).split("/") if path.startswith(self.root) else [name_of(path)]
-        arranging = (index + 1 for index, part in enumerate(parts[:-1]) if _arranges(part))
-        return "/".join(parts[max(arranging, default=0) :])
+        return without_layout(self.relative(path)) if path.startswith(self.root) else name_of(path)
 
     def _holds_its_images(self, folder: Path) -> bool:
         return not self.is_file and any((folder / name).is_dir() for name in ("images", "JPEGImages"))
@@ -109,12 +132,13 @@ class Tree:
                 yield from self._walk(path, (*above, real))
 
     def _enters(self, folder: str, depth: int) -> bool:
-        if name_of(folder) in _NOT_DATA or (self.is_file and depth >= _DEPTH_BESIDE_A_FILE):
+        is_inside = Path(folder).is_relative_to(self.source)
+        if name_of(folder) in _NOT_DATA or (depth >= _DEPTH_OUTSIDE_SOURCE and not is_inside):
             return False
         if not os.access(folder, os.R_OK | os.X_OK):
-            self.notes.append(f"{folder} was left out: there is no permission to read it.")
+            self.notes += [f"{folder} was left out: there is no permission to read it."] * is_inside
             return False
-        return not Path(folder, "model.safetensors").exists()  # a training run
+        return not any(Path(folder, sign).exists() for sign in ("model.safetensors", PICTURES_MARKER, OUTPUT_MARKER))
 
 
 def _above_labels(folder: Path) -> Path:
@@ -127,9 +151,22 @@ def _above_labels(folder: Path) -> Path:
     return folder
 
 
+def without_layout(path: str) -> str:
+    """A path less the folders that only arrange a dataset: `labels/val/clip/1.txt` is `clip/1.txt`."""
+    parts = path.split("/")
+    arranging = (index + 1 for index, part in enumerate(parts[:-1]) if _arranges(part))
+    return "/".join(parts[max(arranging, default=0) :])
+
+
 @lru_cache(maxsize=4096)
 def _arranges(folder: str) -> bool:
     return folder.lower().partition("-")[0] in (*_LABEL_FOLDERS, *IMAGE_FOLDERS) or bool(split_named(folder))
+
+
+def image_key(name: str) -> str:
+    """What an image is looked up by: its stem, in any letter case and either of Unicode's spellings."""
+    stem = stem_of(name) if suffix_of(name) in IMAGE_SUFFIXES else name_of(name)
+    return (stem if stem.isascii() else unicodedata.normalize("NFC", stem)).lower()
 
 
 def name_of(path: str) -> str:

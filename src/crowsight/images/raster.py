@@ -44,6 +44,7 @@ class Raster:
         self._has_palette = dataset.colorinterp[0] == ColorInterp.palette
         self.count = 3 if self._has_palette else len(self._bands)
         """The bands, without alpha."""
+        self.pixel_bytes = self.count * self.dtype.itemsize
         self.is_striped: bool = dataset.block_shapes[0][1] >= self.width or dataset.driver == "VRT"
         """Whether a window may cost as much to decode as its rows in full. A VRT does not say."""
 

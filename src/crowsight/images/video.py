@@ -75,7 +75,7 @@ def write_video(path: Path, frames: Iterable[VideoFrame], like: Path) -> None:
 def _opened(path: Path) -> Iterator[InputContainer]:
     try:
         # A playlist may pose as a video; it must not reach the network.
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace") as opened:
+        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as opened:
             if not opened.streams.video:
                 raise _unreadable(path, "it holds no pictures")
             yield opened
