@@ -1,0 +1,1 @@
+"""Darknet networks: their layers, and their .cfg, .weights and .names files."""

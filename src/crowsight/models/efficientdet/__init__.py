@@ -1,0 +1,1 @@
+"""EfficientDet: anchors on a weighted feature pyramid."""
