@@ -15,3 +15,11 @@ Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing e
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a self-contained HTML page.")]
 Seed = Annotated[int, Option(help="Seed of every random choice.")]
 OutFolder = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+ScoredSplit = Annotated[str | None, Option(metavar="S", help="The split to score, or all.  [default: val]")]
+Protocol = Annotated[
+    str | None,
+    Option(metavar="NAME", help="coco, voc, voc07, visdrone, dota or yolov3-study.  [default: the dataset's own]"),
+]
+MaxDetections = Annotated[
+    int | None, Option(metavar="N", help="The cap on detections, counted as the protocol does; 0 for none.")
+]

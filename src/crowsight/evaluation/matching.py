@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crowsight.core.boxes import ANY_CLASS
+from crowsight.core.boxes import ANY_CLASS, Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import area
@@ -100,10 +100,7 @@ class Matching:
         pairs = self.pairs[self.same_class & (self.pairs.overlap >= IOU_THRESHOLDS[0])]
         if self.protocol.best_object_only:
             in_zone = self.objects.is_zone[pairs.object]
-            single = pairs[~in_zone].best_first()
-            best = np.full(len(self.detections), -1)
-            leads = firsts(single.detection)
-            best[single.detection[leads]] = single.object[leads]
+            best, _ = pairs[~in_zone].best_first().leaders(len(self.detections))
             pairs = pairs[in_zone | (best[pairs.detection] == pairs.object)]
         return pairs[_turns(pairs, self.objects.is_object)]
 
@@ -136,8 +133,8 @@ class Matching:
             detections = detections[~under_regions(detections, objects, self.truth.sizes)]
             objects = objects[~under_regions(objects, objects, self.truth.sizes) & (objects.label != ANY_CLASS)]
         if self.protocol.inclusive_pixels:
-            if self.truth.format == "dota":  # The devkit's parser truncates the labels' corners.
-                objects = replace(objects, xyxy=np.trunc(objects.xyxy))
+            if self.truth.format == "dota":
+                objects = _as_the_devkit_reads(objects, self.truth.version)
             objects, detections = _one_pixel_larger(objects), _one_pixel_larger(detections)
         return objects, detections
 
@@ -158,6 +155,13 @@ class Matching:
 def _turns(pairs: Pairs, preferred: np.ndarray) -> np.ndarray:
     """By detection; preferred objects first, then by falling overlap; of equals the later object, as in COCO."""
     return np.lexsort((-pairs.object, -pairs.overlap, ~preferred[pairs.object], pairs.detection))
+
+
+def _as_the_devkit_reads(objects: Rows, version: str) -> Rows:
+    """It truncates corners, takes a cut object for a difficult one, and in DOTA v1.5 takes none for difficult."""
+    flagged = ~objects.is_object & (objects.label != ANY_CLASS)
+    ignore = np.where(flagged, Ignore.NONE if version == "1.5" else Ignore.DIFFICULT, objects.ignore)
+    return replace(objects, xyxy=np.trunc(objects.xyxy), ignore=ignore)
 
 
 def _one_pixel_larger(rows: Rows) -> Rows:

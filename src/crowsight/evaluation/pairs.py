@@ -30,6 +30,13 @@ class Pairs:
         """Sorted by detection, then by falling overlap; of equals, the earlier object leads."""
         return self[np.lexsort((self.object, -self.overlap, self.detection))]
 
+    def leaders(self, detections: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each detection's first object and its overlap; -1 and 0 without one."""
+        leads = self[firsts(self.detection)]
+        best, overlap = np.full(detections, -1), np.zeros(detections)
+        best[leads.detection], overlap[leads.detection] = leads.object, leads.overlap
+        return best, overlap
+
 
 def overlapping_pairs(detections: Rows, objects: Rows) -> Pairs:
     """Every pair within a frame, of any classes, that overlaps by `LEAST_OVERLAP` or more."""

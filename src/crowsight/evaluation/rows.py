@@ -21,7 +21,9 @@ class Rows:
     ignore: np.ndarray
     xyxy: np.ndarray
     area: np.ndarray
-    """Width times height."""
+    """Width times height, as the protocol measures them."""
+    size: np.ndarray
+    """Width times height, as labelled."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -38,7 +40,7 @@ class Rows:
             written = boxes.columns["exact_score"]
             score = np.where(written.astype(np.float32) == boxes.scores, written, score)
         labels, area = boxes.labels.astype(np.int64), sides[:, 0] * sides[:, 1]
-        return cls(np.arange(len(boxes)), dataset.frame_index, labels, score, boxes.ignore, xyxy, area)
+        return cls(np.arange(len(boxes)), dataset.frame_index, labels, score, boxes.ignore, xyxy, area, area)
 
     def __len__(self) -> int:
         return len(self.source)

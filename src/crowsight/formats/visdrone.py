@@ -18,7 +18,7 @@ NAMES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "
 OTHERS = "others"
 """The key in `Frame.meta` of the rows of category 11, which is neither a class nor an ignore region."""
 _OTHERS_CATEGORY = 11
-_COLUMNS = ("left", "top", "width", "height", "score", "category", "truncation", "occlusion")
+COLUMNS = ("left", "top", "width", "height", "score", "category", "truncation", "occlusion")
 
 IMAGE_FOLDER = "{split}/images"
 KEEPS_SUBFOLDERS = False
@@ -32,7 +32,7 @@ def find(tree: Tree) -> list[str]:
 def read(tree: Tree, files: list[str]) -> Dataset:
     names = listed_classes(tree) or list(NAMES)
     entries = [entry_for(tree, file) for file in files]
-    rows = read_numbered(tree, entries, _COLUMNS, lambda values: [*values, 0, 0] if len(values) == 6 else values)
+    rows = read_numbered(tree, entries, COLUMNS, lambda values: [*values, 0, 0] if len(values) == 6 else values)
     others = (rows.values[:, 5] == _OTHERS_CATEGORY) & (len(names) < _OTHERS_CATEGORY)
     for index, values in zip(rows.frame_index[others], rows.values[others].tolist(), strict=True):
         entries[index].meta.setdefault(OTHERS, []).append(values)

@@ -12,9 +12,7 @@ import numpy as np
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.documents import read_bytes
-from crowsight.formats.results.rows import Parsed, Stream, to_xywh
-
-_ROWS_AT_ONCE = 4096
+from crowsight.formats.results.rows import ROWS_AT_ONCE, Parsed, Stream, to_xywh
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -29,10 +27,9 @@ class _Row(msgspec.Struct, gc=False):
 def read(path: Path, truth: Dataset) -> Parsed:
     content, parsed, start = read_bytes(path).removeprefix(codecs.BOM_UTF8), Parsed("xywh"), 0
     try:
-        # Decoding in batches keeps millions of rows from being Python objects all at once.
         raw = msgspec.json.decode(content, type=list[msgspec.Raw])
-        for start in range(0, len(raw), _ROWS_AT_ONCE):
-            batch = b"[%b]" % b",".join(raw[start : start + _ROWS_AT_ONCE])  # type: ignore[arg-type]
+        for start in range(0, len(raw), ROWS_AT_ONCE):
+            batch = b"[%b]" % b",".join(raw[start : start + ROWS_AT_ONCE])  # type: ignore[arg-type]
             rows = msgspec.json.decode(batch, type=list[_Row], strict=False)
             parsed.add(
                 map(attrgetter("file_name", "image_id"), rows),

@@ -12,7 +12,8 @@ from crowsight.formats.results import coco, table, visdrone, yolo
 from crowsight.formats.results.class_files import DOTA, VOC
 from crowsight.formats.results.join import join
 from crowsight.formats.results.rows import Parsed, Stream
-from crowsight.formats.results.text import read_lines, text_files
+from crowsight.formats.results.text import text_files
+from crowsight.formats.tables import read_rows
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,29 @@ def read_results(path: Path, truth: Dataset, other_frames: Sequence[Frame] = ())
     return join(path, RESULT_FORMATS[_recognise(path)].read(path, truth), truth, other_frames)
 
 
+def is_results(path: Path) -> bool:
+    """Whether the path is for results, and not for a model."""
+    if path.is_dir():
+        return not any(path.glob("*.safetensors")) and any(text_files(path))
+    return path.suffix.lower() in (*_BY_SUFFIX, ".txt")
+
+
+def not_results(path: Path) -> CrowsightError:
+    found = "holds no results" if path.exists() else "does not exist"
+    return CrowsightError(f"{path} {found}. Give a .json or .csv file of results, or a folder of .txt files.")
+
+
 def _recognise(path: Path) -> str:
-    if not path.exists():
-        raise CrowsightError(f"{path} does not exist. Give a results file, or a folder of text files.")
-    if path.is_file() and path.suffix.lower() != ".txt":
-        if path.suffix.lower() not in _BY_SUFFIX:
-            raise CrowsightError(f"{path} is not a results file. Expected .json, .csv or a folder of .txt files.")
+    if not path.exists() or not is_results(path):
+        raise not_results(path)
+    if path.is_file() and path.suffix.lower() in _BY_SUFFIX:
         return _BY_SUFFIX[path.suffix.lower()]
     files = [file for file, _ in text_files(path)]
-    if not files:
-        raise CrowsightError(f"{path} holds no .txt files of results. For JSON or CSV, give the file itself.")
     if oriented := next((file for file in files if file.name.startswith("Task1_")), None):
         raise CrowsightError(f"{oriented} holds oriented boxes. Give DOTA's Task 2 results, which are horizontal.")
     for name, layout in (("dota", DOTA), ("voc", VOC)):
         if any(map(layout.class_of, files)):
             return name
-    first_row = next((line for file in files for line in read_lines(file)), "")
-    return "visdrone" if first_row.count(",") > max(len(first_row.split()) - 2, 4) else "yolo"
+    fields = next((fields for file in files for _, fields in read_rows(file)), [])
+    # Only VisDrone's rows have eight numbers; a class's name may have three words.
+    return "visdrone" if len(fields) == 8 and not fields[1][:1].isalpha() else "yolo"

@@ -1,15 +1,17 @@
 """What the formats made of text files share."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from crowsight.core.dataset import Frame
 from crowsight.core.errors import CrowsightError
+from crowsight.formats.class_lists import CLASS_LIST
 from crowsight.formats.documents import read_text
-
-CLASS_LIST = "classes.txt"
+from crowsight.formats.shapes import number
+from crowsight.formats.tables import read_rows
 
 
 def text_files(path: Path) -> Iterator[tuple[Path, str]]:
@@ -26,25 +28,20 @@ def read_lines(path: Path) -> list[str]:
     return list(filter(None, map(str.strip, read_text(path).splitlines())))
 
 
-def read_numbers(path: Path, lines: list[str], columns: range, form: str, delimiter: str | None = None) -> np.ndarray:
-    """These columns of each line. `form` describes a good line, for the message about a bad one."""
-    try:
-        if not lines:
-            return np.zeros((0, len(columns)))
-        return np.loadtxt(lines, usecols=columns, delimiter=delimiter, comments=None, ndmin=2)
-    except ValueError as error:
-        if len(lines) == 1:
-            raise CrowsightError(f"{path} has the row {lines[0][:120]!r}. Expected: {form}.") from error
-        halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
-        return np.vstack([read_numbers(path, half, columns, form, delimiter) for half in halves])
-
-
 def read_named_rows(path: Path, form: str) -> tuple[list[str], np.ndarray]:
-    """Rows of a name, which may hold spaces, and five numbers."""
+    """Rows of a name, which may hold spaces, and five numbers. `form` describes them, for the message on a bad one."""
     lines = read_lines(path)
-    if short := next((line for line in lines[:1] + lines[-1:] if len(line.split()) < 6), None):
-        raise CrowsightError(f"{path} has the row {short[:120]!r}. Expected: {form}.")
-    return [line.rsplit(None, 5)[0] for line in lines], read_numbers(path, lines, range(-5, 0), form)
+    with suppress(ValueError):  # Nearly all files are as a program wrote them, and NumPy reads those fastest.
+        if lines:
+            names = [name for name, _, _, _, _, _ in (line.rsplit(None, 5) for line in lines)]
+            return names, np.loadtxt(lines, usecols=range(-5, 0), comments=None, ndmin=2)
+    names, rows = [], []
+    for line, fields in read_rows(path):
+        if len(fields) < 6:
+            raise CrowsightError(f"{path}, row {line}: found {len(fields)} values. Expected 6: {form}.")
+        names.append(" ".join(fields[:-5]))
+        rows.append([number(field, "a score or coordinate", f"{path}, row {line}") for field in fields[-5:]])
+    return names, np.array(rows).reshape(-1, 5)
 
 
 def image_name(frame: Frame) -> str:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from crowsight.core.dataset import Dataset
 from crowsight.formats.results.rows import Parsed, Stream, to_xywh
-from crowsight.formats.results.text import read_lines, read_numbers, text_files, write_image_file
+from crowsight.formats.results.text import text_files, write_image_file
+from crowsight.formats.tables import read_numbers
+from crowsight.formats.visdrone import COLUMNS, NAMES
 
-_FORM = "left,top,width,height,score,category,-1,-1"
-_NAMES = ("pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle", "awning-tricycle", "bus", "motor")
 _REGIONS_AND_OTHERS = (0, 11)
 
 
@@ -19,7 +19,7 @@ def read(path: Path, truth: Dataset) -> Parsed:
     categories = _categories(truth.names, truth.category_ids)
     keys = {number: (name, number) for name, number in zip(truth.names, categories, strict=True)}
     for file, image in text_files(path):
-        rows = read_numbers(file, read_lines(file), range(6), _FORM, ",")
+        rows, _ = read_numbers(file, COLUMNS)
         classes = (keys.get(number) or (None, f"{number:g}") for number in rows[:, 5].tolist())
         parsed.add(repeat((image, None)), classes, rows[:, :4], rows[:, 4])
     return parsed
@@ -35,7 +35,7 @@ def write(folder: Path, stream: Stream) -> None:
 
 def _categories(names: Sequence[str], category_ids: Sequence[int | str]) -> list[int]:
     """VisDrone's own numbers for its own classes, however a converted copy of the dataset numbered them."""
-    if set(names) == set(_NAMES):
-        return [_NAMES.index(name) + 1 for name in names]
+    if set(names) == set(NAMES):
+        return [NAMES.index(name) + 1 for name in names]
     numbers = [each for each in category_ids if isinstance(each, int)]
     return numbers if len(numbers) == len(names) else list(range(1, len(names) + 1))

@@ -8,8 +8,9 @@ import numpy as np
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
+from crowsight.formats.class_lists import CLASS_LIST, write_names
 from crowsight.formats.results.rows import Key, Parsed, Stream
-from crowsight.formats.results.text import CLASS_LIST, read_lines, read_named_rows, text_files, write_image_file
+from crowsight.formats.results.text import read_lines, read_named_rows, text_files, write_image_file
 
 _FORMS = "class cx cy w h score (as fractions of the image), or class score x1 y1 x2 y2 (in pixels)"
 _LARGEST_FRACTION = 2
@@ -33,7 +34,7 @@ def read(path: Path, truth: Dataset) -> Parsed:
 
 
 def write(folder: Path, stream: Stream) -> None:
-    (folder / CLASS_LIST).write_text("".join(f"{' '.join(name.split())}\n" for name in stream.names), encoding="utf-8")
+    write_names(folder / CLASS_LIST, stream.names)
     for frame, labels, scores, xyxy in stream:
         if not frame.width or not frame.height:
             raise CrowsightError(f"YOLO rows are fractions of the image, but the size of {frame.file_name} is unknown.")

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from typer import Argument, Option
+
+from crowsight.cli import options
+from crowsight.cli.flags import with_flags
+from crowsight.core.progress import log
+from crowsight.inference.settings import InferenceSettings
+
+
+@with_flags("inference", InferenceSettings)
+def command(
+    data: options.Data,
+    detectors: Annotated[list[Path], Argument(metavar="RESULTS_OR_MODEL...", help="Two or more, in any mix.")],
+    inference: dict[str, Any],
+    split: options.ScoredSplit = None,
+    protocol: options.Protocol = None,
+    max_detections: options.MaxDetections = None,
+    resamples: Annotated[int, Option(metavar="N", help="How often the bootstrap draws the images anew.")] = 1000,
+    seed: options.Seed = 0,
+    report: options.Report = None,
+    json: options.Json = False,
+    source_format: options.From = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Compare models or results, and see whether the differences are real.
+
+    Example: crowsight compare oil runs/crow runs/frames other.json --report compared.html
+    """
+    from crowsight.api.datasets import open_dataset
+    from crowsight.api.evaluate import compare
+    from crowsight.reports.evaluation_text import comparison_text
+
+    comparison = compare(
+        open_dataset(data, source_format),
+        detectors,
+        split=split,
+        protocol=protocol,
+        max_detections=max_detections,
+        resamples=resamples,
+        seed=seed,
+        report=report,
+        overwrite=overwrite,
+        **inference,
+    )
+    print(msgspec.json.encode(comparison.to_dict()).decode() if json else comparison_text(comparison))
+    if report:
+        log.info("Wrote %s.", report)

@@ -1,0 +1,67 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from typer import Option
+
+from crowsight.cli import options
+from crowsight.cli.flags import with_flags
+from crowsight.core.errors import CrowsightError
+from crowsight.core.progress import log
+from crowsight.inference.settings import InferenceSettings
+
+
+@with_flags("inference", InferenceSettings)
+def command(
+    data: options.Data,
+    inference: dict[str, Any],
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="A run folder or model file to score.")
+    ] = None,
+    results: Annotated[Path | None, Option(metavar="PATH", help="Any detector's results, in any format.")] = None,
+    split: options.ScoredSplit = None,
+    protocol: options.Protocol = None,
+    max_detections: options.MaxDetections = None,
+    threshold: Annotated[
+        float | None, Option(metavar="F", help="Count objects at this score, not the model's own or the best F1's.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Also score by this column of the labels. May be repeated.")
+    ] = None,
+    report: options.Report = None,
+    json: options.Json = False,
+    source_format: options.From = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score a model or a file of results, and show what it gets wrong.
+
+    Example: crowsight eval oil --model runs/oil --report oil.html
+    """
+    from crowsight.api.datasets import open_dataset
+    from crowsight.api.evaluate import evaluate
+    from crowsight.formats.results.registry import is_results, not_results
+    from crowsight.reports.evaluation_text import evaluation_text
+
+    if (source := model or results) is None or (model and results):
+        raise CrowsightError("Give either --model MODEL or --results PATH.")
+    if results and not is_results(results):
+        raise not_results(results)
+    if model and model.exists() and is_results(model):
+        raise CrowsightError(
+            f"{model} is not a model. Give a run folder or model file, or score results with --results."
+        )
+    evaluation = evaluate(
+        open_dataset(data, source_format),
+        source,
+        split=split,
+        protocol=protocol,
+        max_detections=max_detections,
+        threshold=threshold,
+        by=by or (),
+        report=report,
+        overwrite=overwrite,
+        **inference,
+    )
+    print(msgspec.json.encode(evaluation.to_dict()).decode() if json else evaluation_text(evaluation))
+    if report:
+        log.info("Wrote %s.", report)
