@@ -64,7 +64,7 @@ def run_job(model_path: Path, sources: Sequence[str], outputs: Outputs, settings
     with open_journal(outputs.out, job, model.names, inputs, outputs.overwrite) as journal:
         pictures = Pictures(outputs.draw) if outputs.draw else None
         if pictures:
-            pictures.prepare(inputs, outputs.overwrite or len(journal) > 0)
+            pictures.prepare(inputs, outputs.overwrite or journal.is_resumed)
         Search(Predictor(model, threshold, settings.rasters, outputs.is_map), inputs, journal, pictures).run()
         tally = _tally(journal)
         if tally.images or not tally.failed:
@@ -73,7 +73,7 @@ def run_job(model_path: Path, sources: Sequence[str], outputs: Outputs, settings
         if outputs.summary:
             write_summary(outputs.summary, (prediction for _, prediction in journal.results()), model.names)
     if not (tally.failed and tally.images):  # Otherwise it stays, so that only the failed files need another try.
-        journal_path(outputs.out).unlink()
+        journal_path(outputs.out).unlink(missing_ok=True)
     return tally
 
 

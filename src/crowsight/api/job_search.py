@@ -36,7 +36,7 @@ class Search:
         self._progress = Progress("Detecting", self._work.sum(), unit, self._work[self._is_done].sum())
 
     def run(self) -> None:
-        if len(self._journal):
+        if self._journal.is_resumed:
             log.info("Resuming: %s of %s file(s) are done.", f"{self._is_done.sum():,}", f"{len(self._inputs):,}")
         waiting = ((index, each) for index, each in enumerate(self._inputs) if not self._is_done[index])
         with self._progress:

@@ -10,6 +10,7 @@ from crowsight.core.errors import CrowsightError
 from crowsight.images.pixels import PAD_VALUE, Pixels
 
 _SAMPLE_PIXELS = 250_000
+_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 
 
 class Values(NamedTuple):
@@ -21,6 +22,12 @@ class Values(NamedTuple):
     def with_alpha(cls, array: np.ndarray) -> Self:
         """Take the last channel as the mask."""
         return cls(array[..., :-1], array[..., -1] > 0)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether every pixel is hidden."""
+        no_numbers = self.array.dtype.kind == "f" and not np.isfinite(self.array).any()
+        return no_numbers or (self.valid is not None and not self.valid.any())
 
     def sample(self) -> np.ndarray:
         """Some visible pixels, evenly spread, shape (n, bands)."""
@@ -47,6 +54,7 @@ def value_range(sample: np.ndarray) -> tuple[tuple[float, ...], tuple[float, ...
 def photo_pixels(values: Values, bands: Bands | None, name: object) -> Pixels:
     """A photo is flexible: grey serves as colour, and a deep one is stretched for a model that knows only 8 bits."""
     count, deep = values.array.shape[2], values.array.dtype != np.uint8
+    for_colour_model = bands is not None and count == 3
     if bands is None:
         bands = Bands((1, 2, 3) if count >= 3 else (1, 1, 1), count=count)
     elif count == 1 and bands.count == 3:
@@ -54,9 +62,8 @@ def photo_pixels(values: Values, bands: Bands | None, name: object) -> Pixels:
     if count != bands.count or (bands.low and not deep):
         raise misfit(name, count, values.array.dtype, bands)
     if deep and not bands.low:
-        # One range for all channels keeps the colours.
-        low, high = value_range(values.sample().reshape(-1, 1))
-        bands = Bands(bands.order, low * len(bands.order), high * len(bands.order), count=count)
+        low, high = _own_range(values, for_colour_model)
+        bands = Bands(bands.order, (low,) * len(bands.order), (high,) * len(bands.order), count=count)
     return to_pixels(values, bands.order, bands)
 
 
@@ -82,8 +89,17 @@ def misfit(name: object, count: int, dtype: np.dtype, bands: Bands) -> Crowsight
     depth = "16-bit or float" if bands.low else "8-bit"
     return CrowsightError(
         f"{name} has {count} band(s) of {dtype}, but the model's images have {bands.count} band(s) of {depth} values. "
-        "Convert the image to match, or train on images like it."
+        "Convert it to match, train on images like it, or if only the bands differ, choose them with --bands."
     )
+
+
+def _own_range(values: Values, keep_exposure: bool) -> tuple[float, float]:
+    """From black to the white of the likely bit depth, unless the picture uses little of that, as thermal ones do."""
+    (low,), (high,) = value_range(values.sample().reshape(-1, 1))
+    white = next((white for white in _WHITES if high <= white), None)
+    if white and low >= 0 and (keep_exposure or high - low > white / 4):
+        return 0, white
+    return low, high
 
 
 def _stretch(band: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -17,6 +17,7 @@ from crowsight.core.threads import core_count, map_ahead
 from crowsight.formats.gis.area import Area
 from crowsight.images.bands import parse_bands
 from crowsight.images.georeference import Georeference
+from crowsight.images.header import is_raster
 from crowsight.images.raster import Raster, open_raster
 from crowsight.images.values import Values, to_pixels
 from crowsight.inference.jobs.settings import RasterSettings
@@ -74,8 +75,9 @@ def detect_raster(
 
 def _bands(raster: Raster, own: Bands, settings: RasterSettings) -> Bands:
     bands = own
-    if settings.bands:
-        order = parse_bands(settings.bands)
+    is_grey_photo = (raster.count, own.count) == (1, 3) and not is_raster(raster.path)
+    if settings.bands or is_grey_photo:
+        order = parse_bands(settings.bands or "1")
         bands = replace(own, order=order * 3 if len(order) == 1 else order, count=raster.count)
         if len(bands.order) != len(own.order) or max(order) > raster.count:
             raise CrowsightError(
@@ -138,7 +140,7 @@ def _detect(model: Model, windows: Iterator[Values], bands: Bands, min_score: fl
 
     def visible() -> Iterator[Values]:
         for values in windows:
-            is_run.append(values.valid is None or bool(values.valid.any()))
+            is_run.append(not values.is_blank)
             if is_run[-1]:
                 yield values
 

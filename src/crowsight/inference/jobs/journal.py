@@ -35,7 +35,8 @@ class _Line(msgspec.Struct, omit_defaults=True):
 class Journal:
     """An input has one entry of its own. A video's frames and a raster's windows are numbered parts of it."""
 
-    def __init__(self, file: BinaryIO, names: Sequence[str], inputs: Sequence[Input]) -> None:
+    def __init__(self, file: BinaryIO, names: Sequence[str], inputs: Sequence[Input], is_resumed: bool) -> None:
+        self.is_resumed = is_resumed
         self._file, self._names, self._inputs = file, names, inputs
         self._versions = np.fromiter((file_version(each.path) for each in inputs), np.int64, len(inputs))
         self._offsets: dict[int, int] = {}
@@ -50,9 +51,6 @@ class Journal:
             self._offsets[key] = offset
             offset += len(text)
         file.truncate(offset)  # A kill or a power cut may have left half a line.
-
-    def __len__(self) -> int:
-        return len(self._offsets)
 
     def put(self, index: int, prediction: Prediction, part: int = -1) -> None:
         found, rows = prediction.found, None
@@ -114,7 +112,7 @@ def open_journal(
     try:
         with path.open("a+b") as file:
             file.seek(0)
-            if file.readline() != header:
+            if not (is_resumed := file.readline() == header):
                 if file.readline() and not overwrite:
                     raise CrowsightError(
                         f"{path} holds an unfinished job with another model or other settings. "
@@ -123,8 +121,10 @@ def open_journal(
                 file.truncate(0)
                 file.write(header)
                 file.flush()
-            yield Journal(file, names, inputs)
+            yield Journal(file, names, inputs, is_resumed)
     finally:
+        if path.exists() and path.stat().st_size == len(header):
+            path.unlink()
         lock.release()
         Path(lock.lock_file).unlink(missing_ok=True)
 
