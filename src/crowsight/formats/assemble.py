@@ -11,10 +11,10 @@ from crowsight.core.boxes import ANY_CLASS, Boxes, Ignore
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import track
-from crowsight.formats.limits import MAX_COORDINATE, MAX_SIDE
-from crowsight.formats.locate import Entry, locate_images
+from crowsight.formats.limits import MAX_COORDINATE, MAX_PIXELS, MAX_SIDE
+from crowsight.formats.locate import Entry, locate_images, unlabelled_images
 from crowsight.formats.splits import TRAINVAL
-from crowsight.formats.tree import Tree, folder_of, name_of, suffix_of
+from crowsight.formats.tree import Tree, folder_of, name_of, stem_of, suffix_of
 from crowsight.images.header import is_raster, open_photo, orientation
 from crowsight.images.read import IMAGE_SUFFIXES, image_size
 
@@ -35,6 +35,7 @@ def assemble(
 ) -> Dataset:
     """Make the dataset. `fractions` are corners as shares of the image, for formats that know no pixels."""
     kept = locate_images(tree, entries)
+    _note_unlabelled(tree, entries)
     turned = _measure(tree, [entries[index] for index in kept])
     if fractions is not None:
         boxes = boxes.replace(xyxy=_in_pixels(fractions, entries, frame_index))
@@ -64,14 +65,21 @@ def require_pixels(dataset: Dataset) -> None:
             )
 
 
+def _note_unlabelled(tree: Tree, entries: Sequence[Entry]) -> None:
+    if unlabelled := unlabelled_images(tree, entries):
+        tree.notes.append(f"{len(unlabelled):,} images have no labels and were left out, such as {unlabelled[0]}.")
+
+
 def _measure(tree: Tree, entries: Sequence[Entry]) -> dict[int, int]:
     """Give each entry its upright size. Returns the EXIF orientations of those labelled as stored, not upright."""
     turned = {}
     for index, entry in enumerate(track(entries, "Reading image sizes", len(entries))):
-        if not (0 <= entry.width <= MAX_SIDE and 0 <= entry.height <= MAX_SIDE):
+        if not (
+            0 <= entry.width <= MAX_SIDE and 0 <= entry.height <= MAX_SIDE and entry.width * entry.height <= MAX_PIXELS
+        ):
             tree.fault(
                 f"{entry.label_file} gives {entry.file_name} a size of {entry.width} x {entry.height} px; "
-                f"expected sides from 1 to {MAX_SIDE:,}."
+                f"expected sides from 1 to {MAX_SIDE:,}, and at most {MAX_PIXELS:,} pixels."
             )
             entry.width = entry.height = 0
         if entry.path is None or entry.width == entry.height > 0:  # a square cannot show that it was turned
@@ -141,7 +149,7 @@ def _frames(tree: Tree, entries: Sequence[Entry]) -> list[Frame]:
     frames = []
     for entry in entries:
         name, split, path = entry.file_name, entry.split, entry.path
-        if path and suffix_of(name) not in IMAGE_SUFFIXES:
+        if path and (suffix_of(name) not in IMAGE_SUFFIXES or stem_of(path) == name_of(name)):
             name = name.removesuffix(name_of(name)) + name_of(path)
         if path and by_folder:
             split = split_of(folder_of(path))

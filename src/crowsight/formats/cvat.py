@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from crowsight.core.boxes import Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
-from crowsight.formats.documents import glimpse, read_xml
+from crowsight.formats.documents import read_xml
 from crowsight.formats.locate import Entry
 from crowsight.formats.shapes import (
     Corners,
@@ -21,22 +21,16 @@ from crowsight.formats.shapes import (
     number,
     rotated,
 )
+from crowsight.formats.sniff import folders_where
 from crowsight.formats.splits import split_named
-from crowsight.formats.tree import Tree, stem_of
+from crowsight.formats.tree import Tree
 
 _FLAGS = {"difficult": Ignore.DIFFICULT, "iscrowd": Ignore.CROWD, "is_crowd": Ignore.CROWD, "ignore": Ignore.REGION}
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 
 def find(tree: Tree) -> list[str]:
-    files = tree.labels(".xml")
-    # A folder of VOC files is not searched through.
-    likely = [file for index, file in enumerate(files) if index < 100 or "annotations" in stem_of(file).lower()]
-    return files if len(files) > 100 and all(map(_is_cvat, files[:100])) else list(filter(_is_cvat, likely))
-
-
-def _is_cvat(file: str) -> bool:
-    return bool(re.search(r"<annotations[\s>]", glimpse(file)))
+    return folders_where(tree.labels(".xml"), re.compile(r"<annotations[\s>]").search)
 
 
 def read(tree: Tree, files: list[str]) -> Dataset:

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import msgspec
 
 from crowsight.core.errors import CrowsightError
-from crowsight.formats.limits import MAX_FILE_BYTES, MAX_XML_BYTES
+from crowsight.formats.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_XML_BYTES
 
 _GLIMPSE_BYTES = 16_384
 
@@ -40,7 +40,7 @@ def glimpse(path: str) -> str:
         return ""
     with Path(path).open("rb") as file:
         # Without its zero bytes, UTF-16 is recognised too, and its reader can then say what is wrong.
-        return file.read(_GLIMPSE_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+        return file.read(_GLIMPSE_BYTES).replace(b"\0", b"").decode("utf-8-sig", "ignore")
 
 
 def read_json(path: str | Path, shape: Any = Any) -> Any:
@@ -61,14 +61,19 @@ def read_json(path: str | Path, shape: Any = Any) -> Any:
         raise CrowsightError(f"{path}, line {line}: not valid JSON. {error}. Repair or export it again.") from error
 
 
-def read_xml(path: str) -> ElementTree.Element:
-    content = read_bytes(path, MAX_XML_BYTES).lstrip()
+def read_xml(path: str, limit: int = MAX_XML_BYTES) -> ElementTree.Element:
+    content = read_bytes(path, limit).lstrip()
     if b"<!ENTITY" in content.replace(b"\0", b""):
         raise CrowsightError(f"{path} declares XML entities, which are never expanded. Remove its DOCTYPE.")
     try:
-        return ElementTree.fromstring(content)
+        root = ElementTree.fromstring(content)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise CrowsightError(f"{path} is not valid XML: {error}. Repair or export it again.") from error
+    level = [root]
+    for _ in range(MAX_NESTING):
+        if not (level := [child for element in level for child in element]):
+            return root
+    raise CrowsightError(f"{path} is nested over {MAX_NESTING} levels deep, as no label file is.")
 
 
 def _not_utf8(path: str | Path, content: bytes, byte: int) -> CrowsightError:

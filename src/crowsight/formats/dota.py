@@ -10,8 +10,10 @@ import numpy as np
 from crowsight.core.boxes import Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
+from crowsight.formats.assemble import REGION_NAME
 from crowsight.formats.class_lists import CLASS_LIST, listed_classes, one_line, write_names
 from crowsight.formats.documents import read_text
+from crowsight.formats.limits import MAX_IMAGE_LABELS_BYTES
 from crowsight.formats.locate import Entry, entry_for
 from crowsight.formats.shapes import Shape, gather, number
 from crowsight.formats.sniff import text_labels
@@ -41,7 +43,7 @@ def find(tree: Tree) -> list[str]:
 
 def read(tree: Tree, files: list[str]) -> Dataset:
     images = list(tree.read_each(files, lambda file: _read_file(entry_for(tree, file))))
-    used = {shape.name for _, shapes in images for shape in shapes} - {"ignored"}
+    used = {shape.name for _, shapes in images for shape in shapes} - {REGION_NAME}
     stated = _VERSION.findall(f"{Path(tree.root).name}/{tree.relative(folder_of(files[0]))}")
     if stated:
         version = ".".join(re.sub(r"\D", "", stated[-1]).ljust(2, "0"))
@@ -53,7 +55,7 @@ def read(tree: Tree, files: list[str]) -> Dataset:
 
 def _read_file(entry: Entry) -> tuple[Entry, list[Shape]]:
     shapes = []
-    for line, fields in split_rows(read_text(entry.label_file)):
+    for line, fields in split_rows(read_text(entry.label_file, MAX_IMAGE_LABELS_BYTES)):
         where = f"{entry.label_file}, row {line}"
         key, is_header, value = " ".join(fields).partition(":")
         if is_header and key.lower() in _HEADERS:

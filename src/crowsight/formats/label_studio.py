@@ -10,13 +10,14 @@ import msgspec
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.documents import glimpse, read_json
-from crowsight.formats.locate import Entry, ImageFinder
+from crowsight.formats.locate import Entry, find_image
 from crowsight.formats.shapes import Corners, Shape, around_ellipse, enclosing, gather, note_skipped, rotated
 from crowsight.formats.tree import Tree, name_of, suffix_of
 from crowsight.images.read import IMAGE_SUFFIXES
 
-_MARKS = re.compile(r'"(original_width|from_name|completed_by|annotation_id|(?:rectangle|polygon)labels)"\s*:')
+_MARKS = re.compile(r'"(completed_by|annotation_id|annotator|(?:rectangle|polygon)labels)"\s*:')
 _TASK = re.compile(r'^\s*\[\s*\{.*"(annotations|completions)"\s*:\s*\[', re.DOTALL)
+_ONLY_PREDICTED = re.compile(r'(?!.*"annotations").*"predictions"', re.DOTALL)
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
@@ -57,11 +58,15 @@ class _Task(msgspec.Struct):
 
 def find(tree: Tree) -> list[str]:
     starts = ((file, glimpse(file)) for file in tree.labels(".json"))
-    return [file for file, start in starts if _MARKS.search(start) or _TASK.match(start)]
+    return [
+        file
+        for file, start in starts
+        if _TASK.match(start) or (_MARKS.search(start) and not _ONLY_PREDICTED.match(start))
+    ]
 
 
 def read(tree: Tree, files: list[str]) -> Dataset:
-    finder, images, skipped = ImageFinder(tree), [], list[str]()
+    images, skipped = [], list[str]()
     unlabelled = relabelled = 0
     for file in files:
         for row, task in _tasks(file):
@@ -69,7 +74,7 @@ def read(tree: Tree, files: list[str]) -> Dataset:
             unlabelled, relabelled = unlabelled + (not done), relabelled + (len(done) > 1)
             if done:
                 results = max(reversed(done), key=lambda annotation: annotation.ground_truth).result
-                entry = _entry(tree, finder, file, row, task, results)
+                entry = _entry(tree, file, row, task, results)
                 images.append((entry, _shapes(row, results, skipped)))
     if unlabelled:
         tree.notes.append(f"{unlabelled:,} tasks were left out, as nobody has labelled them.")
@@ -92,7 +97,7 @@ def _tasks(file: str) -> Iterator[tuple[int, _Task]]:
             raise CrowsightError(f"{file}, task {row}: {error}.") from error
 
 
-def _entry(tree: Tree, finder: ImageFinder, file: str, row: int, task: _Task, results: list[_Result]) -> Entry:
+def _entry(tree: Tree, file: str, row: int, task: _Task, results: list[_Result]) -> Entry:
     # Local storage puts the path after `?d=`; a signed address has other things there. Nothing is ever fetched.
     texts = (value for value in (task.data.get("image"), *task.data.values()) if isinstance(value, str))
     paths = (unquote(text.rpartition("?d=")[2].partition("?")[0]) for text in texts)
@@ -100,7 +105,7 @@ def _entry(tree: Tree, finder: ImageFinder, file: str, row: int, task: _Task, re
         raise CrowsightError(f"{file}, task {row}: expected the name of an image in its data, but found none.")
     width, height = next(((r.original_width, r.original_height) for r in results if r.original_width), (0, 0))
     entry = Entry(path, file, tree.split_of(file), width or 0, height or 0)
-    image = finder.find(entry) or finder.find(Entry(_UPLOAD_PREFIX.sub("", name_of(path)), file))
+    image = find_image(tree, entry) or find_image(tree, Entry(_UPLOAD_PREFIX.sub("", name_of(path)), file))
     if image:  # percentages suit the image that is here, whatever size was uploaded
         return Entry(tree.inner_name(image), file, entry.split, path=image)
     entry.file_name = name_of(path)

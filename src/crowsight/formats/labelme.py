@@ -7,8 +7,9 @@ import msgspec
 from crowsight.core.boxes import Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
+from crowsight.formats.assemble import REGION_NAME
 from crowsight.formats.documents import read_json
-from crowsight.formats.locate import Entry, ImageFinder, entry_for
+from crowsight.formats.locate import Entry, entry_for, find_by_stem_or
 from crowsight.formats.shapes import Shape, around_ellipse, enclosing, gather, note_skipped
 from crowsight.formats.sniff import folders_where
 from crowsight.formats.tree import Tree
@@ -36,7 +37,7 @@ def find(tree: Tree) -> list[str]:
 
 
 def read(tree: Tree, files: list[str]) -> Dataset:
-    finder, skipped = ImageFinder(tree), list[str]()
+    skipped: list[str] = []
 
     def read_file(file: str) -> tuple[Entry, list[Shape]] | None:
         document = read_json(file, _Document)
@@ -44,7 +45,7 @@ def read(tree: Tree, files: list[str]) -> Dataset:
             return None
         entry = entry_for(tree, file)
         entry.width, entry.height = document.image_width or 0, document.image_height or 0
-        finder.find_by_stem_or(entry, document.image_path or "")
+        find_by_stem_or(tree, entry, document.image_path or "")
         skipped.extend(shape.shape_type for shape in document.shapes if shape.shape_type in _WITHOUT_AREA)
         rows = enumerate(document.shapes, 1)
         return entry, [_shape(shape, file, row) for row, shape in rows if shape.shape_type not in _WITHOUT_AREA]
@@ -62,5 +63,5 @@ def _shape(shape: _Shape, file: str, row: int) -> Shape:
         radius = math.dist(*shape.points[:2])
         corners = around_ellipse(*shape.points[0], radius, radius)
     difficult = shape.difficult or (shape.flags or {}).get("difficult")
-    name = "ignored" if shape.label == "__ignore__" else shape.label.strip()
+    name = REGION_NAME if shape.label == "__ignore__" else shape.label.strip()
     return Shape(corners, name, row, Ignore.DIFFICULT if difficult else Ignore.NONE)

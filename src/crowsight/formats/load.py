@@ -1,5 +1,6 @@
 """Opening a dataset as it is."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -7,8 +8,12 @@ from pathlib import Path
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError, check_choice
 from crowsight.formats.registry import FORMATS
+from crowsight.formats.sniff import likely_text_labels
 from crowsight.formats.splits import split_named
 from crowsight.formats.tree import Tree
+
+_NAMED_LIKE_LABELS = re.compile(r"annotation|label|instances", re.IGNORECASE)
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
 def load_dataset(
@@ -25,30 +30,50 @@ def load_dataset(
     if not (path.is_dir() or path.is_file()):
         raise CrowsightError(f"{path} does not exist. Name a dataset's folder or its annotation file.")
     tree = Tree(path, on_fault)
-    format, files = _choose_format(path, tree, format)
-    dataset = FORMATS[format].reader.read(tree, files)
-    if not dataset.frames:
-        raise CrowsightError(f"{path} holds {format} labels, but they name no image.")
-    return replace(dataset, format=format, source=path, notes=tuple(tree.notes))
-
-
-def _choose_format(path: Path, tree: Tree, wanted: str | None) -> tuple[str, list[str]]:
-    found = {name: files for name in ([wanted] if wanted else FORMATS) if (files := FORMATS[name].reader.find(tree))}
+    found = {name: files for name in ([format] if format else FORMATS) if (files := FORMATS[name].reader.find(tree))}
     outranked = {other for name in found for other in FORMATS[name].outranks}
-    found = {name: files for name, files in found.items() if name not in outranked}
+    found = {name: files for name, files in found.items() if name not in outranked} or _likely_labels(tree, format)
     if len(found) > 1:
         candidates = ", ".join(f"{name} ({tree.relative(files[0])})" for name, files in found.items())
         raise CrowsightError(f"{path} holds labels in several formats: {candidates}. Choose one with --from FORMAT.")
     if not found:
-        raise CrowsightError(_no_labels(path, tree, wanted))
-    return found.popitem()
+        raise CrowsightError(_no_labels(path, tree, format))
+    format, files = found.popitem()
+    dataset = FORMATS[format].reader.read(tree, files)
+    if not dataset.frames and not tree.has_faults:
+        raise CrowsightError(" ".join([f"{path} looks like {format}, but its labels name no image.", *tree.notes]))
+    return replace(dataset, format=format, source=path, notes=tuple(tree.notes))
+
+
+def _likely_labels(tree: Tree, wanted: str | None) -> dict[str, list[str]]:
+    """Files that no format recognised, but that are plainly meant as labels. Their reader says what is wrong."""
+    texts = likely_text_labels(tree)
+    if wanted:
+        suffix = FORMATS[wanted].suffix
+        files = [file for group in texts.values() for file in group] if suffix == ".txt" else tree.labels(suffix)
+        return {wanted: files} if files else {}
+    # Of all the JSON, XML and CSV in a folder, only what is named or placed like labels.
+    for name in ("coco", "voc", "csv"):
+        files = [
+            file
+            for file in tree.labels(FORMATS[name].suffix)
+            if tree.is_file or _NAMED_LIKE_LABELS.search(tree.relative(file))
+        ]
+        if files and not texts:
+            return {name: files}
+    return texts
 
 
 def _no_labels(path: Path, tree: Tree, wanted: str | None) -> str:
     message = f"Found no {wanted + ' ' if wanted else ''}labels in {path}"
+    if archives := tree.labels(*_ARCHIVES):
+        return f"{message}. If they are in {tree.relative(archives[0])}, unpack it first."
     if not tree.is_file and tree.images:
-        message += f", only {len(tree.images):,} images"
+        message += f", only {len(tree.images):,} image(s)"
+        above = tree.source.parents[1] if tree.source.parent.name.lower() == "images" else tree.source.parent
         if split := split_named(tree.source.name):
-            above = path.parent.parent if path.parent.name.lower() == "images" else path.parent
             return f"{message}. If these are one split, name the whole dataset's folder, {above}, with --split {split}."
+    for name in ("coco", "voc", "csv"):
+        if others := tree.labels(FORMATS[name].suffix):
+            return f"{message}. If {tree.relative(others[0])} holds them, name that file to learn what it lacks."
     return f"{message}. Name the folder that holds both labels and images. The formats are: {', '.join(FORMATS)}."

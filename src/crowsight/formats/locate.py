@@ -1,7 +1,6 @@
 """Finding the image that a label file means."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,10 +10,8 @@ from typing import Any
 
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.splits import TRAINVAL, split_named
-from crowsight.formats.tree import IMAGE_FOLDERS, Tree, folder_of, name_of, stem_of, suffix_of
+from crowsight.formats.tree import IMAGE_FOLDERS, Tree, folder_of, image_key, name_of, stem_of, suffix_of
 from crowsight.images.read import IMAGE_SUFFIXES
-
-_FEW_NAMESAKES = 8
 
 
 @dataclass(slots=True)
@@ -42,58 +39,50 @@ def entry_for(tree: Tree, label_file: str) -> Entry:
 
 def locate_images(tree: Tree, entries: Sequence[Entry]) -> list[int]:
     """Set each entry's path where its image exists. Returns the indices of the entries that are not repeats."""
-    finder = ImageFinder(tree)
     for entry in entries:
-        entry.path = entry.path or finder.find(entry)
-    claims: dict[object, list[int]] = defaultdict(list)
-    for index, entry in enumerate(entries):
-        claims[entry.path or (folder_of(entry.label_file), entry.file_name)].append(index)
-    repeats = {index for rivals in claims.values() if len(rivals) > 1 for index in _settle(entries, rivals)}
+        entry.path = entry.path or find_image(tree, entry)
+    repeats = set()
+    claims = [entry.path or entry.file_name for entry in entries]
+    if len(set(claims)) < len(claims):
+        rivals: dict[object, list[int]] = defaultdict(list)
+        for index, entry in enumerate(entries):
+            rivals[entry.path or (folder_of(entry.label_file), entry.file_name)].append(index)
+        repeats = {index for group in rivals.values() if len(group) > 1 for index in _settle(entries, group)}
     return [index for index in range(len(entries)) if index not in repeats]
 
 
-class ImageFinder:
-    """Looks images up by stem, in any letter case and with any suffix. Among namesakes the nearest wins."""
-
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        self._by_folder_and_stem: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for image in tree.images:
-            self._by_stem[image_key(image)].append(image)
-        for stem, namesakes in self._by_stem.items():
-            for image in namesakes if len(namesakes) > _FEW_NAMESAKES else ():
-                for part in image.lower().split("/")[-3:-1]:
-                    self._by_folder_and_stem[part, stem].append(image)
-
-    def find(self, entry: Entry) -> str | None:
-        name = entry.file_name
-        if (name.startswith(("/", "../")) or name[1:3] == ":/") and suffix_of(name) in IMAGE_SUFFIXES:
-            for base in (folder_of(entry.label_file), self._tree.root):
-                path = Path(os.path.normpath(Path(base, name)))
-                if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-                    return path.as_posix()
-        stem = image_key(name)
-        namesakes = self._by_stem.get(stem)
-        if not namesakes or len(namesakes) == 1:
-            return namesakes[0] if namesakes else None
-        if len(namesakes) > _FEW_NAMESAKES:
-            # A thousand clips each have a frame 1: rank only those in a folder that the entry mentions.
-            parts = folder_of(name).lower().split("/")[-2:] + entry.label_file.lower().split("/")[-3:-1]
-            nearby = (self._by_folder_and_stem.get((part, stem)) for part in parts)
-            namesakes = min(filter(None, nearby), key=len, default=namesakes)
-        return max(namesakes, key=lambda image: _likeness(entry, image))
-
-    def find_by_stem_or(self, entry: Entry, stated_name: str) -> None:
-        """Files get renamed in pairs, so the image named like the label file beats the one named inside it."""
-        entry.path = self.find(entry)
-        if not entry.path and stated_name:
-            entry.file_name = stated_name.replace("\\", "/")
+def find_image(tree: Tree, entry: Entry) -> str | None:
+    """The image of that stem, in any letter case and with any suffix. Among namesakes the nearest wins."""
+    name = entry.file_name
+    if (name.startswith(("/", "../")) or name[1:3] == ":/") and suffix_of(name) in IMAGE_SUFFIXES:
+        for base in (folder_of(entry.label_file), tree.root):
+            path = Path(os.path.normpath(Path(base, name)))
+            if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+                return path.as_posix()
+    if not tree.images:
+        return None
+    key = image_key(name)
+    namesakes = tree.images_by_key.get(key) or tree.images_by_key.get(name_of(name).lower())  # as for 1.png.jpg
+    if not namesakes or len(namesakes) == 1:
+        return namesakes[0] if namesakes else None
+    # A thousand clips each have a frame 1: rank only those in a folder that the entry mentions.
+    folders = folder_of(name).lower().split("/")[-2:] + entry.label_file.lower().split("/")[-3:-1]
+    nearby = (tree.namesakes_by_folder.get((folder, key)) for folder in folders)
+    return max(min(filter(None, nearby), key=len, default=namesakes), key=lambda image: _likeness(entry, image))
 
 
-def image_key(name: str) -> str:
-    stem = stem_of(name) if suffix_of(name) in IMAGE_SUFFIXES else name_of(name)
-    return (stem if stem.isascii() else unicodedata.normalize("NFC", stem)).lower()
+def unlabelled_images(tree: Tree, entries: Sequence[Entry]) -> list[str]:
+    """The images that lie among labelled ones, but that no entry claims."""
+    labelled = {entry.path for entry in entries if entry.path}
+    folders = set() if tree.is_file else {folder_of(path) for path in labelled}
+    return [image for image in tree.images if image not in labelled and folder_of(image) in folders]
+
+
+def find_by_stem_or(tree: Tree, entry: Entry, stated_name: str) -> None:
+    """Files get renamed in pairs, so the image named like the label file beats the one named inside it."""
+    entry.path = find_image(tree, entry)
+    if not entry.path and stated_name:
+        entry.file_name = stated_name.replace("\\", "/")
 
 
 def _likeness(entry: Entry, image: str) -> tuple[object, ...]:
@@ -118,11 +107,10 @@ def _parts(folder: str) -> frozenset[str]:
 
 def _settle(entries: Sequence[Entry], rivals: list[int]) -> list[int]:
     """Decide between entries that claim one image, and return those to leave out."""
-    for weak in ("", TRAINVAL):
-        # Lists such as `all` and `trainval` repeat the images of the proper splits.
-        repeats = [index for index in rivals if entries[index].split == weak]
-        if 0 < len(repeats) < len(rivals):
-            return repeats + _settle(entries, [index for index in rivals if index not in repeats])
+    # Lists such as `all` and `trainval` repeat the images of the proper splits.
+    ranks = [{"train": 2, "val": 2, "test": 2, TRAINVAL: 1}.get(entries[index].split, 0) for index in rivals]
+    if repeats := [index for index, rank in zip(rivals, ranks, strict=True) if rank < max(ranks)]:
+        return repeats + _settle(entries, [index for index in rivals if index not in repeats])
     claimants = [entries[index] for index in rivals]
     if image := claimants[0].path:
         # Where val/1.jpg is missing, train/1.jpg must not stand in for it.

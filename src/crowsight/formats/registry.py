@@ -32,6 +32,8 @@ class Writer(Protocol):
 class Format:
     """Modules are named, not imported, so that listing the formats costs nothing."""
 
+    suffix: str
+    """Of its label files."""
     reader_module: str
     writer_module: str | None = None
     outranks: tuple[str, ...] = ()
@@ -47,15 +49,15 @@ class Format:
 
 
 FORMATS = {
-    "coco": Format("coco.read", "coco.write"),
-    "yolo": Format("yolo.read", "yolo.write"),
-    "voc": Format("voc.read", "voc.write"),
-    "visdrone": Format("visdrone", "visdrone"),
-    "dota": Format("dota", "dota"),
-    "csv": Format("corners_csv", "corners_csv"),
-    "yolo-csv": Format("yolo.lists", outranks=("yolo",)),
-    "cvat": Format("cvat"),
-    "label-studio": Format("label_studio"),
-    "labelme": Format("labelme"),
+    "coco": Format(".json", "coco.read", "coco.write"),
+    "yolo": Format(".txt", "yolo.read", "yolo.write"),
+    "voc": Format(".xml", "voc.read", "voc.write"),
+    "visdrone": Format(".txt", "visdrone", "visdrone"),
+    "dota": Format(".txt", "dota", "dota"),
+    "csv": Format(".csv", "corners_csv", "corners_csv"),
+    "yolo-csv": Format(".csv", "yolo.lists", outranks=("yolo",)),
+    "cvat": Format(".xml", "cvat"),
+    "label-studio": Format(".json", "label_studio"),
+    "labelme": Format(".json", "labelme"),
 }
 WRITABLE = tuple(name for name, format in FORMATS.items() if format.writer_module)

@@ -13,7 +13,7 @@ from crowsight.core.progress import log, track
 from crowsight.formats.assemble import require_pixels
 from crowsight.formats.losses import losses
 from crowsight.formats.registry import FORMATS, WRITABLE, Writer
-from crowsight.formats.tree import suffix_of
+from crowsight.formats.tree import OUTPUT_MARKER, suffix_of, without_layout
 from crowsight.formats.visdrone import OTHERS
 from crowsight.images.read import IMAGE_SUFFIXES
 
@@ -35,16 +35,20 @@ def save_dataset(
     """
     check_choice("output format", format, WRITABLE)
     out, writer = Path(out), FORMATS[format].writer
-    check_free(out, overwrite, input_folders(dataset))
+    is_in_source = _check_output(dataset, out, overwrite)
     if format != "yolo":
         require_pixels(dataset)
-    frames = _safely_named(dataset.frames, writer)
+    frames = _safely_named(dataset.frames, writer, copies=not write_images)
     if write_images:  # new pixels, on which boxes that are kept aside would lie in the wrong place
         frames = [replace(frame, meta={k: v for k, v in frame.meta.items() if k != OTHERS}) for frame in frames]
     with atomic_folder(out) as folder:
         paths = [folder / _image_folder(writer, frame.split) / frame.file_name for frame in frames]
         for parent in {path.parent for path in paths}:
             parent.mkdir(parents=True, exist_ok=True)
+        if write_images:
+            frames = [replace(frame, path=path) for frame, path in zip(frames, paths, strict=True)]
+        if is_in_source:
+            (folder / OUTPUT_MARKER).touch()
         written = replace(dataset, frames=frames)
         notes = writer.write(written, folder) + losses(written, format, writer.HOLDS)
         if write_images:
@@ -54,7 +58,7 @@ def save_dataset(
     pairs = zip(dataset.frames, frames, strict=True)
     if renamed := [(old.file_name, new.file_name) for old, new in pairs if not new.file_name.startswith(old.file_name)]:
         old_name, new_name = renamed[0]
-        notes.append(f"{len(renamed):,} images got a safe name of their own: {old_name!r} is {new_name!r}.")
+        notes.append(f"{len(renamed):,} images were renamed to suit the layout, such as {old_name!r} to {new_name!r}.")
     for note in notes:
         log.warning(note)
     return notes
@@ -66,19 +70,28 @@ def input_folders(dataset: Dataset) -> list[Path | None]:
     return [dataset.source, *{path.parent for path in sources}, *filter(Path.is_symlink, sources)]
 
 
+def _check_output(dataset: Dataset, out: Path, overwrite: bool) -> bool:
+    """Refuse an output that would replace any part of the source. Returns whether it lies inside the source."""
+    check_free(out, overwrite, input_folders(dataset))
+    is_in_source = bool(dataset.source and out.resolve().is_relative_to(dataset.source.resolve()))
+    if is_in_source and out.is_dir() and any(out.iterdir()) and not (out / OUTPUT_MARKER).exists():
+        raise CrowsightError(f"{out} is a part of {dataset.source}, which is never changed. Choose another output.")
+    return is_in_source
+
+
 def _image_folder(writer: Writer, split: str) -> Path:
     return Path(writer.IMAGE_FOLDER.format(split=split, split_or_images=split or "images").lstrip("/"))
 
 
-def _safely_named(frames: Sequence[Frame], writer: Writer) -> list[Frame]:
+def _safely_named(frames: Sequence[Frame], writer: Writer, copies: bool) -> list[Frame]:
     """Frames whose names cannot leave their folder, nor share a label file on any file system."""
     named, repeats = [], dict[tuple[str, str], int]()
     for frame in frames:
         name, suffix = frame.file_name.replace("\\", "/"), suffix_of(frame.file_name)
         name, suffix = (name[: -len(suffix)], name[-len(suffix) :]) if suffix in IMAGE_SUFFIXES else (name, ".jpg")
-        if frame.path and not frame.file_name.endswith(suffix):
+        if frame.path and (copies or not frame.file_name.endswith(suffix)):
             suffix = frame.path.suffix
-        parts = name.split("/")
+        parts = (name if writer.KEEPS_SUBFOLDERS else without_layout(name)).split("/")
         leaves = name.startswith("/") or name[1:2] == ":" or ".." in parts
         parts = [_safe(part) for part in (parts[-1:] if leaves else parts) if part not in ("", ".")] or ["image"]
         stem = base = "/".join(parts) if writer.KEEPS_SUBFOLDERS else _safe("_".join(parts))

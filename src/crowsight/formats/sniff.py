@@ -3,19 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import islice
 
 from crowsight.formats.class_lists import CLASS_LIST_NAMES
 from crowsight.formats.documents import glimpse
 from crowsight.formats.tables import split_rows
-from crowsight.formats.tree import Tree, folder_of, name_of
+from crowsight.formats.tree import Tree, folder_of, image_key, name_of, stem_of
 
 # Several, so that one broken file gets its own message and does not hide the whole folder.
 _FILES_TO_TRY = 12
-_USUAL_FOLDERS = {"yolo": "labels", "visdrone": "annotations", "dota": "labeltxt"}
-_LISTS = ("train", "val", "valid", "test", "trainval")
-_NOTES = ("readme", "license", "licence", "notes", "readme.dataset", "readme.roboflow", "requirements")
-_NOT_LABELS = frozenset({*CLASS_LIST_NAMES, *(f"{stem}.txt" for stem in (*_LISTS, *_NOTES))})
+_USUAL_FOLDERS = {"labels": "yolo", "annotations": "visdrone", "labeltxt": "dota"}
+_DOTA_HEADERS = ("imagesource:", "gsd:")
+_NOT_LABELS = frozenset({*CLASS_LIST_NAMES, "train.txt", "val.txt", "valid.txt", "test.txt", "trainval.txt"})
+_ROW_OF_NUMBERS = re.compile(r'^[ \t"]*-?\d[\d.]*[ \t,;"]+-?\d', re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -38,16 +39,58 @@ def folders_where(files: Iterable[str], matches: Callable[[str], object]) -> lis
 
 def text_labels(tree: Tree, format: str) -> list[str]:
     """The `.txt` files of YOLO, VisDrone or DOTA. These differ in their rows, and by custom in their folders."""
-    files = [file for file in tree.labels(".txt") if name_of(file).lower() not in _NOT_LABELS]
-    usual, elsewhere = [], []
-    for folder, group in by_folder(files).items():
-        parts = {part.partition("-")[0] for part in f"{tree.source.name}/{tree.relative(folder)}".lower().split("/")}
-        is_usual = _USUAL_FOLDERS[format] in parts
-        seen = Counter(filter(None, map(_format_of_rows, starts(group))))
-        if seen.most_common(1)[0][0] == format if seen else is_usual:
-            (usual if is_usual else elsewhere).append(group)
-    # Rows elsewhere are then a detector's results.
-    return [file for group in usual or elsewhere for file in group]
+    folders = _text_folders(tree)
+    ours = [folder for folder in folders if folder.rows == format]
+    if not ours:
+        return []
+    # A split whose files are all blank or broken still belongs to the dataset.
+    ours += [folder for folder in folders if not folder.rows and folder.place == format]
+    # Beside the usual folder, rows elsewhere are a detector's results.
+    ours = [folder for folder in ours if folder.is_usual and folder.place == format] or ours
+    return sorted(file for folder in ours for file in folder.files)
+
+
+def likely_text_labels(tree: Tree) -> dict[str, list[str]]:
+    """By their place alone, for each format, the files that are meant as labels."""
+    files: dict[str, list[str]] = {}
+    for folder in _text_folders(tree):
+        if folder.place:
+            files.setdefault(folder.place, []).extend(folder.files)
+    return files
+
+
+@dataclass
+class _TextFolder:
+    files: list[str]
+    rows: str | None
+    """The format that the rows look like."""
+    place: str | None
+    """The format whose labels lie in such a folder. Those beside their images are YOLO's."""
+    is_usual: bool
+
+
+def _text_folders(tree: Tree) -> list[_TextFolder]:
+    folders = []
+    for folder, files in by_folder(file for file in tree.labels(".txt") if _may_be_labels(tree, file)).items():
+        parts = [part.partition("-")[0] for part in f"{name_of(tree.root)}/{tree.relative(folder)}".lower().split("/")]
+        usual = next((_USUAL_FOLDERS[part] for part in reversed(parts) if part in _USUAL_FOLDERS), None)
+        images = (image for file in files for image in tree.images_by_key.get(image_key(stem_of(file)), ()))
+        is_flat = not usual and (tree.is_file or any(folder_of(image) == folder for image in images))
+        seen = Counter(filter(None, map(_format_of_rows, starts(files))))
+        rows = seen.most_common(1)[0][0] if seen else None
+        folders.append(_TextFolder(files, rows, "yolo" if is_flat else usual, bool(usual)))
+    return folders
+
+
+def _may_be_labels(tree: Tree, file: str) -> bool:
+    """Labels are named after an image, or with a number, or else start with numbers; a README does none of it."""
+    stem = stem_of(file)
+    if tree.is_file or image_key(stem) in tree.images_by_key or re.search(r"\d", stem):
+        return True
+    if name_of(file).lower() in _NOT_LABELS:
+        return False
+    start = glimpse(file)
+    return not start.strip() or start.startswith(_DOTA_HEADERS) or bool(_ROW_OF_NUMBERS.search(start[:256]))
 
 
 def _format_of_rows(start: str) -> str | None:
@@ -59,4 +102,4 @@ def _format_of_rows(start: str) -> str | None:
             return "yolo" if len(fields) != 6 else None
         if kinds == "n" * 8:
             return "visdrone" if float(fields[6]) >= 0 else None  # results have a truncation of -1
-    return "dota" if start.startswith(("imagesource:", "gsd:")) else None
+    return "dota" if start.startswith(_DOTA_HEADERS) else None

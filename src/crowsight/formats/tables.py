@@ -11,6 +11,7 @@ import numpy as np
 
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.documents import read_text
+from crowsight.formats.limits import MAX_IMAGE_LABELS_BYTES
 from crowsight.formats.shapes import number
 
 Synonyms = Mapping[str, Collection[str]]
@@ -50,7 +51,7 @@ def read_numbers(
     path: str | Path, columns: Sequence[str], reshape: Callable[[list[float]], list[float]] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """A table of numbers as float64, and each row's line number. `reshape` may mend a row of another length."""
-    text = read_text(path)
+    text = read_text(path, MAX_IMAGE_LABELS_BYTES)
     if (table := _clean_numbers(text, len(columns))) is not None:
         return table, np.arange(1, len(table) + 1, dtype=np.int32)
     rows, lines = [], []

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, repeat
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -39,6 +40,9 @@ class _Annotation(msgspec.Struct, gc=False):
     iscrowd: bool | None = None
     score: float | None = None
     ignore_kind: str | None = None
+    ignore: Any = None
+    occlusion: Any = None
+    truncation: Any = None
 
 
 class _Document(msgspec.Struct):
@@ -61,7 +65,11 @@ def read(tree: Tree, files: list[str]) -> Dataset:
         frames = _lookup({image.id: len(entries) + index for index, image in enumerate(document.images)})
         entries += _entries(tree, file, document.images, _split(tree, file, files))
         names = _class_names(document.categories)
-        classes |= {name: category for category, name in names.items() if name not in classes}
+        if any(classes.get(name, category) != category for category, name in names.items()):
+            tree.notes.append(
+                f"The files give a class different ids. Classes are joined by name, with the ids of {file}."
+            )
+        classes |= {name: category for category, name in names.items()}
         order = {name: label for label, name in enumerate(classes)}
         labels = _lookup({category: order[name] for category, name in names.items()})
         for first_row, batch in _batches(tree, file, document.annotations):
@@ -185,10 +193,16 @@ def _boxes(
     ignore = np.array(values("iscrowd"), bool).astype(np.uint8)
     for index in np.flatnonzero(ignore):
         ignore[index] = _IGNORE_KINDS.get(batch[index].ignore_kind or "", Ignore.CROWD)
+    if any(values("ignore")) and any(box.ignore and not box.iscrowd for box in batch):
+        note = f"{file}: boxes with `ignore` but no `iscrowd` count as objects, as they do in COCO's own scorer."
+        tree.notes += [note] * (note not in tree.notes)
     rows = np.arange(first_row, first_row + len(batch), dtype=np.int32)
     columns = {"row": rows, "xywh": xywh, "area": np.where(np.isnan(area), xywh[:, 2] * xywh[:, 3], area)}
     if None not in (ids := values("id")):
-        columns["id"] = np.array(ids)
+        columns["id"] = np.array(ids, object if str in set(map(type, ids)) else None)
+    for key in ("occlusion", "truncation"):
+        if isinstance(getattr(batch[0], key), int) and set(map(type, levels := values(key))) == {int}:
+            columns[key] = np.array(levels)
     scores = None if batch[0].score is None else np.nan_to_num(np.array(values("score"), float), nan=1)
     xyxy = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
     boxes, known = Boxes(xyxy, label, scores, ignore=ignore, columns=columns), (frame_index >= 0) & (label >= 0)

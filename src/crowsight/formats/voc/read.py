@@ -9,11 +9,12 @@ from crowsight.core.boxes import Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.documents import read_text, read_xml
-from crowsight.formats.locate import Entry, ImageFinder, entry_for, image_key
+from crowsight.formats.limits import MAX_IMAGE_LABELS_BYTES
+from crowsight.formats.locate import Entry, entry_for, find_by_stem_or
 from crowsight.formats.shapes import Shape, gather, is_set, number
 from crowsight.formats.sniff import folders_where
 from crowsight.formats.splits import TRAINVAL, split_named
-from crowsight.formats.tree import Tree, folder_of, name_of, stem_of
+from crowsight.formats.tree import Tree, folder_of, image_key, name_of, stem_of
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _IGNORE_KINDS = {"crowd": Ignore.CROWD, "region": Ignore.REGION}
@@ -28,7 +29,7 @@ def find(tree: Tree) -> list[str]:
 
 
 def read(tree: Tree, files: list[str]) -> Dataset:
-    finder, lists = ImageFinder(tree), _split_lists(tree)
+    lists = _split_lists(tree)
     images = []
     for entry, shapes in tree.read_each(files, _read_file):
         folder, stem = folder_of(entry.label_file), stem_of(entry.label_file)
@@ -36,15 +37,18 @@ def read(tree: Tree, files: list[str]) -> Dataset:
         splits = [tree.split_of(folder)] if listed is None else listed.get(image_key(stem), [""])
         for split in splits:
             in_split = replace(entry, file_name=entry_for(tree, entry.label_file).file_name, split=split)
-            finder.find_by_stem_or(in_split, entry.file_name)
+            find_by_stem_or(tree, in_split, entry.file_name)
             images.append((in_split, shapes))
     if lists and (unlisted := sum(not entry.split for entry, _ in images)):
         tree.notes.append(f"{unlisted:,} labelled images are in no list of ImageSets, so they belong to no split.")
+    labelled = {image_key(stem_of(file)) for file in tree.files(".xml")}
+    if lacking := [stem for stems in lists.values() for stem in stems if stem not in labelled]:
+        tree.notes.append(f"{len(lacking):,} images in ImageSets have no XML file and were left out: {lacking[0]}, ...")
     return gather(tree, images, _class_names(tree))
 
 
 def _read_file(file: str) -> tuple[Entry, list[Shape]]:
-    root = read_xml(file)
+    root = read_xml(file, MAX_IMAGE_LABELS_BYTES)
     if root.tag != "annotation":
         raise CrowsightError(f"{file} starts with <{root.tag}>; Pascal VOC labels start with <annotation>.")
     width, height = (int(number(_text(root, f"size/{side}") or 0, side, file)) for side in ("width", "height"))

@@ -27,6 +27,7 @@ class Config:
     """For each split, folders of images and text files that list images."""
     base: str = ""
     """The folder that the splits' paths start from."""
+    has_keypoints: bool = False
 
 
 def config_files(files: list[str]) -> list[str]:
@@ -94,7 +95,7 @@ def _read_yaml(tree: Tree, file: str) -> Config:
     base = folder_of(file)
     if isinstance(settings.get("path"), str):
         base = resolve(tree, settings["path"], base) or base
-    return Config(file, names, _splits(file, settings), base)
+    return Config(file, names, _splits(file, settings), base, "kpt_shape" in settings)
 
 
 def _parse_yaml(file: str) -> dict[str, Any]:

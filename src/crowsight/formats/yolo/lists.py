@@ -35,4 +35,4 @@ def read(tree: Tree, files: list[str]) -> Dataset:
                 entries.append(Entry(image, label_file, tree.split_of(file)))
             elif past_header:
                 tree.fault(f"{file}, row {line}: expected an image and its label file, but found no file {labels!r}.")
-    return read_entries(tree, entries, read_config(tree).names)
+    return read_entries(tree, entries, read_config(tree))

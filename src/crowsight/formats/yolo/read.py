@@ -12,7 +12,7 @@ from crowsight.formats.assemble import assemble
 from crowsight.formats.class_lists import CLASS_LIST
 from crowsight.formats.documents import read_text
 from crowsight.formats.limits import MAX_CLASSES
-from crowsight.formats.locate import Entry, ImageFinder, entry_for
+from crowsight.formats.locate import Entry, entry_for, find_image, unlabelled_images
 from crowsight.formats.numbered import read_numbered
 from crowsight.formats.sniff import text_labels
 from crowsight.formats.tree import Tree, folder_of, suffix_of
@@ -35,13 +35,14 @@ def read(tree: Tree, files: list[str]) -> Dataset:
         entries = [entry for entry in _entries_of_config(tree, config) if entry.split or not config.splits]
     else:
         entries = _with_listed_splits(tree, config, _entries(tree, files), partial=tree.source != Path(tree.root))
-    if {entry.split for entry in entries} == {"train"} and not tree.split_of(entries[0].label_file):
+    if {entry.split for entry in entries} == {"train"} and not tree.split_of(folder_of(entries[0].label_file)):
         entries = [replace(entry, split="") for entry in entries]  # a config must have `train`, splits or not
-    return read_entries(tree, entries, config.names)
+    return read_entries(tree, entries, config)
 
 
-def read_entries(tree: Tree, entries: Sequence[Entry], names: Sequence[str]) -> Dataset:
-    rows = read_numbered(tree, entries, _COLUMNS, _polygon_as_box)
+def read_entries(tree: Tree, entries: Sequence[Entry], config: Config) -> Dataset:
+    names = config.names
+    rows = read_numbered(tree, entries, _COLUMNS, (lambda row: row[:5]) if config.has_keypoints else _polygon_as_box)
     rows.require_classes(tree, 0, len(names) or MAX_CLASSES, "Correct the row, or add the class to the list of names.")
     are_fractions = (np.abs(rows.values[:, 1:]) <= _LARGEST_FRACTION).all(axis=1)
     for row in np.flatnonzero(~are_fractions):
@@ -70,13 +71,10 @@ def _polygon_as_box(values: list[float]) -> list[float]:
 
 def _entries(tree: Tree, files: list[str]) -> list[Entry]:
     """An entry a label file, and one for each image that lies among labelled ones without any: a background."""
-    finder, entries = ImageFinder(tree), [entry_for(tree, file) for file in files]
+    entries = [entry_for(tree, file) for file in files]
     for entry in entries:
-        entry.path = finder.find(entry)
-    labelled = {entry.path for entry in entries if entry.path}
-    folders = set() if tree.is_file else {folder_of(path) for path in labelled}
-    backgrounds = [image for image in tree.images if image not in labelled and folder_of(image) in folders]
-    if backgrounds:
+        entry.path = find_image(tree, entry)
+    if backgrounds := unlabelled_images(tree, entries):
         tree.notes.append(f"{len(backgrounds):,} images have no label file, and count as images without objects.")
     return entries + [_background(tree, image) for image in backgrounds]
 
@@ -131,9 +129,8 @@ def _listed(tree: Tree, config: Config, split: str) -> Iterator[str]:
     for written in config.splits[split]:
         place = resolve(tree, written, config.base or tree.root)
         if place and Path(place).is_file():
-            finder = ImageFinder(tree)
             lines = filter(None, map(str.strip, read_text(place).splitlines()))
-            yield from filter(None, (finder.find(Entry(line, place, split)) for line in lines))
+            yield from filter(None, (find_image(tree, Entry(line, place, split)) for line in lines))
         elif place:
             yield from (image for image in tree.images if image.startswith(f"{place}/"))
         elif (

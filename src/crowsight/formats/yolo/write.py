@@ -11,7 +11,7 @@ from crowsight.formats.assemble import IN_FRACTIONS
 from crowsight.formats.writing import by_frame, write_labels
 
 IMAGE_FOLDER = "images/{split}"
-KEEPS_SUBFOLDERS = True
+KEEPS_SUBFOLDERS = False
 HOLDS = frozenset[str]()
 
 
