@@ -21,9 +21,9 @@ def square_finder():
     class SquareFinder(Detector):
         strides, size_divisor = (4,), 32
 
-        def __init__(self, nms_iou=None):
+        def __init__(self, nms_iou=None, vote_iou=None):
             super().__init__()
-            self.nms_iou = nms_iou
+            self.nms_iou, self.vote_iou = nms_iou, vote_iou
             self.colour = torch.nn.Conv2d(3, 2, 4, stride=4, bias=False)
             self.fill = torch.nn.Conv2d(2, 2, 3, padding=1)
             with torch.no_grad():

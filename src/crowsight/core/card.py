@@ -34,7 +34,7 @@ class Resize(msgspec.Struct, frozen=True):
 
     def with_max_side(self, max_side: int | None) -> "Resize":
         """The rule under a user's `--max-side`, if there is one."""
-        return Resize(max_side or self.max_side, self.letterbox, self.scale)
+        return Resize(max_side, self.letterbox, self.scale) if max_side else self
 
     def factor(self, width: int, height: int) -> float:
         """How much a frame of this size is scaled."""

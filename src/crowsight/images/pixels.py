@@ -21,12 +21,12 @@ def scaled_size(width: int, height: int, factor: float) -> tuple[int, int]:
     return max(round(width * factor), 1), max(round(height * factor), 1)
 
 
-def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+def resize(pixels: Pixels, width: int, height: int, average: bool = True) -> Pixels:
     """Resample, averaging where it shrinks so that small objects do not alias away."""
     array, valid = pixels
     if array.shape[:2] == (height, width):
         return pixels
-    method = cv2.INTER_AREA if width < array.shape[1] else cv2.INTER_LINEAR
+    method = cv2.INTER_AREA if average and width < array.shape[1] else cv2.INTER_LINEAR
     array = by_channel_groups(array, lambda group: cv2.resize(group, (width, height), interpolation=method))
     if valid is not None:
         valid = cv2.resize(valid.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)

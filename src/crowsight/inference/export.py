@@ -11,13 +11,19 @@ from crowsight.core.errors import CrowsightError
 from crowsight.core.files import check_free, write_file
 from crowsight.core.model_file import decode_record, find_model_file
 from crowsight.inference.fast_path import FastPath
-from crowsight.inference.settings import InferenceSettings
+from crowsight.inference.settings import InferenceSettings, score_threshold
 from crowsight.inference.stored import StoredGraph, is_export, read_detector, read_graph
 from crowsight.inference.wrapper import NETWORK, wrapper_model
 
 
 def export_model(
-    model: str | Path, out: str | Path, *, precision: str = "auto", max_side: int | None = None, overwrite: bool = False
+    model: str | Path,
+    out: str | Path,
+    *,
+    precision: str = "auto",
+    max_side: int | None = None,
+    min_score: float | None = None,
+    overwrite: bool = False,
 ) -> str:
     """Write a model as ONNX, and return its precision: for `auto`, int8 if training found it exact, else float."""
     InferenceSettings(precision=precision, max_side=max_side)  # Refuses values out of range.
@@ -26,7 +32,8 @@ def export_model(
         raise CrowsightError(f"--out is {out}; an exported model's name must end in .onnx.")
     check_free(out, overwrite, [path])
     stored = read_graph(path, precision) or _traced(path)
-    card = msgspec.structs.replace(stored.card, resize=stored.card.resize.with_max_side(max_side))
+    rule, threshold = stored.card.resize.with_max_side(max_side), score_threshold(stored.card, min_score)
+    card = msgspec.structs.replace(stored.card, resize=rule, score_threshold=threshold)
     precision = "int8" if stored.int8 else "float"
 
     network = onnx.load_from_string(stored.graph)

@@ -35,6 +35,7 @@ class FastPath(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     size_divisor: int
     nms_iou: float | None
+    vote_iou: float | None
     cost: Cost
     int8_is_exact: bool = False
     """Whether int8 scored as well as float on validation data."""

@@ -11,7 +11,7 @@ class GraphNetwork:
     def __init__(self, stored: StoredGraph) -> None:
         _, fast_path, graph, int8 = stored
         self._run = Runner(graph)
-        self.size_divisor, self.nms_iou = fast_path.size_divisor, fast_path.nms_iou
+        self.size_divisor, self.nms_iou, self.vote_iou = fast_path.size_divisor, fast_path.nms_iou, fast_path.vote_iou
         self.description = f"OpenVINO on cpu, {'int8' if int8 else 'float32'}"
         self.max_pixels = pixels_that_fit(fast_path.cost, 1 if int8 else 4)
         self.batch_pixels = 0

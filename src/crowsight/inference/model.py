@@ -18,9 +18,10 @@ from crowsight.core.threads import map_ahead
 from crowsight.images.pixels import Pixels, resize, scaled_size
 from crowsight.images.read import ImageSource, read_frame, read_image
 from crowsight.inference.network import Network, padded_batch
-from crowsight.inference.settings import EVALUATION_SCORE, InferenceSettings
+from crowsight.inference.settings import EVALUATION_SCORE, InferenceSettings, score_threshold
 from crowsight.inference.skipping import Skipper
 from crowsight.inference.tiled import detect_tiled
+from crowsight.inference.voting import LEAST_VOTER, vote
 from crowsight.tiling.cut import scale_boxes
 from crowsight.tiling.merge import nms
 
@@ -60,7 +61,8 @@ class Model:
     @property
     def resize(self) -> Resize:
         """How frames are scaled: as in training, unless the settings say otherwise."""
-        return self.card.resize.with_max_side(self.settings.max_side)
+        rule = self.card.resize.with_max_side(self.settings.max_side)
+        return Resize(max(rule.stretch), letterbox=True) if rule.stretch and self._is_tiled else rule
 
     def with_resize(self, rule: Resize) -> Self:
         """The same network under another rule; `Resize()` takes pixels as they are."""
@@ -69,7 +71,7 @@ class Model:
 
     def predict(self, image: ImageSource, min_score: float | None = None) -> Boxes:
         """The objects in a file, a PIL image or an RGB array, best first. The default threshold is the model's."""
-        return self._detect([self._prepare(self._read(image))], self._threshold(min_score))[0]
+        return self._detect([self._prepare(self._read(image))], score_threshold(self.card, min_score))[0]
 
     def predict_many(
         self, images: Iterable[Any], min_score: float | None = None, read: Reader | None = None
@@ -84,7 +86,7 @@ class Model:
         self, images: Iterable[Any], min_score: float | None = None, read: Reader | None = None
     ) -> Iterator[Boxes | CrowsightError]:
         """Like `predict_many`, but an image that cannot be read yields its error, and the rest go on."""
-        threshold = self._threshold(min_score)
+        threshold = score_threshold(self.card, min_score)
 
         def prepare(image: Any) -> _Input | CrowsightError:
             try:
@@ -105,11 +107,6 @@ class Model:
     def _is_tiled(self) -> bool:
         return self.settings.tiled or self.settings.grid is not None
 
-    def _threshold(self, min_score: float | None) -> float:
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise CrowsightError(f"--min-score is {min_score}; it must be between 0 and 1.")
-        return self.card.score_threshold if min_score is None else min_score
-
     def _read(self, image: ImageSource | Frame) -> Pixels:
         return read_frame(image, self.card.bands) if isinstance(image, Frame) else read_image(image, self.card.bands)
 
@@ -120,6 +117,8 @@ class Model:
 
     def _scaled(self, pixels: Pixels) -> _Input:
         size = _size(pixels.array)
+        if stretch := self.resize.stretch:
+            return _Input(resize(pixels, *stretch, average=False), size)
         return _Input(resize(pixels, *scaled_size(*size, self.resize.factor(*size))), size)
 
     def _detect(self, inputs: Sequence[_Input], min_score: float) -> list[Boxes]:
@@ -166,17 +165,23 @@ class Model:
             return self._single_pass(arrays, min_score)
         if not regions.pixels:
             return [Boxes(names=self.names)]
-        return [self._to_boxes(regions.to_frame(self.network(regions.canvas(array)[None], min_score)), array)]
+        return [self._to_boxes(regions.to_frame(self._run(regions.canvas(array)[None], min_score)), array, min_score)]
 
     def _single_pass(self, arrays: Sequence[np.ndarray], min_score: float) -> list[Boxes]:
         square = self.resize.max_side if self.resize.letterbox else None
-        rows = self.network(padded_batch(arrays, self.network.size_divisor, square or 0), min_score)
-        return [self._to_boxes(rows[rows[:, 6] == index], array) for index, array in enumerate(arrays)]
+        rows = self._run(padded_batch(arrays, self.network.size_divisor, square or 0), min_score)
+        return [self._to_boxes(rows[rows[:, 6] == index], array, min_score) for index, array in enumerate(arrays)]
 
-    def _to_boxes(self, rows: np.ndarray, array: np.ndarray) -> Boxes:
+    def _run(self, images: np.ndarray, min_score: float) -> np.ndarray:
+        return self.network(images, min_score if self.network.vote_iou is None else min(min_score, LEAST_VOTER))
+
+    def _to_boxes(self, rows: np.ndarray, array: np.ndarray, min_score: float) -> Boxes:
         xyxy = np.clip(rows[:, :4], 0, np.array(_size(array) * 2, np.float32))
-        boxes = Boxes(xyxy, rows[:, 5], rows[:, 4], names=self.names)[area(xyxy) > 0]
-        return boxes if self.network.nms_iou is None else nms(boxes, self.network.nms_iou)
+        candidates = Boxes(xyxy, rows[:, 5], rows[:, 4], names=self.names)[area(xyxy) > 0]
+        boxes = candidates[candidates.scores >= min_score]
+        if self.network.nms_iou is not None:
+            boxes = nms(boxes, self.network.nms_iou)
+        return boxes if self.network.vote_iou is None else vote(boxes, candidates, self.network.vote_iou)
 
 
 def _size(array: np.ndarray) -> tuple[int, int]:

@@ -18,6 +18,7 @@ class Network(Protocol):
 
     size_divisor: int
     nms_iou: float | None
+    vote_iou: float | None
     description: str
     """The runtime and precision, in words for the user."""
     batch_pixels: int

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from crowsight.core.card import ModelCard
+from crowsight.core.errors import CrowsightError
 from crowsight.core.settings import check_settings, setting
 from crowsight.tiling.grid import parse_grid
 
@@ -28,3 +30,10 @@ class InferenceSettings:
         check_settings(self)
         if self.grid:
             parse_grid(self.grid)
+
+
+def score_threshold(card: ModelCard, min_score: float | None) -> float:
+    """The user's threshold, or else the model's."""
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise CrowsightError(f"--min-score is {min_score}; it must be between 0 and 1.")
+    return card.score_threshold if min_score is None else min_score

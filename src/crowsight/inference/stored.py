@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from crowsight.core.card import ModelCard
+from crowsight.core.darknet_files import is_darknet
 from crowsight.core.errors import CrowsightError
 from crowsight.core.model_file import decode_record, read_attachment, read_card
 from crowsight.core.progress import log
@@ -36,7 +37,7 @@ def read_graph(path: Path, precision: str, prefer_int8: bool = True) -> StoredGr
                 f"{path} was not exported in {precision}. Export it again with --precision {precision}."
             )
         return stored
-    record = None if _is_darknet(path) else read_attachment(path, RECORD)
+    record = None if is_darknet(path) else read_attachment(path, RECORD)
     fast_path = decode_record(record, FastPath, path) if record else None
     is_exact = fast_path is not None and fast_path.int8_is_exact
     int8 = precision == "int8" or (precision == "auto" and prefer_int8 and is_exact)
@@ -55,14 +56,10 @@ def read_graph(path: Path, precision: str, prefer_int8: bool = True) -> StoredGr
 def read_detector(path: Path) -> tuple["Detector", ModelCard]:
     """The PyTorch network of a model file or of Darknet weights."""
     require_torch(f"{path} holds no exported network for this device, so running it")
-    if _is_darknet(path):
+    if is_darknet(path):
         from crowsight.models.darknet.load import load_darknet
 
         return load_darknet(path)
     from crowsight.models.store import load_detector
 
     return load_detector(path)
-
-
-def _is_darknet(path: Path) -> bool:
-    return path.suffix.lower() == ".weights"

@@ -19,7 +19,7 @@ class TorchNetwork:
     def __init__(self, detector: Detector, bands: int, device: torch.device, half: bool) -> None:
         self._detector, self._device, self._half = detector, device, half
         self._turn = threading.Lock()
-        self.size_divisor, self.nms_iou = detector.size_divisor, detector.nms_iou
+        self.size_divisor, self.nms_iou, self.vote_iou = detector.size_divisor, detector.nms_iou, detector.vote_iou
         self.description = f"PyTorch on {device}, {'half precision' if half else 'float32'}"
         cost = measure_cost(detector, bands)
         if device.type == "cuda":

@@ -47,7 +47,9 @@ def trace_detector(detector: Detector, card: ModelCard) -> StoredGraph:
         raise ExportError(lines[-1].strip()[:200]) from error
     del graph.graph.output[1:]
     cost = measure_cost(module.detector, bands)
-    fast_path = FastPath(size_divisor=detector.size_divisor, nms_iou=detector.nms_iou, cost=cost)
+    fast_path = FastPath(
+        size_divisor=detector.size_divisor, nms_iou=detector.nms_iou, vote_iou=detector.vote_iou, cost=cost
+    )
     return StoredGraph(card, fast_path, graph.SerializeToString(), int8=False)
 
 

@@ -5,20 +5,21 @@ import onnx
 from crowsight.core.card import Bands, ModelCard, Resize
 from crowsight.images.pixels import PAD_VALUE
 from crowsight.inference.fast_path import FastPath
+from crowsight.inference.voting import LEAST_VOTER
 
 NETWORK = "network/"
 """The prefix of the bare network's nodes and values."""
 
 
 def wrapper_model(card: ModelCard, fast_path: FastPath, network: onnx.ModelProto) -> onnx.ModelProto:
-    """Surround a network whose names begin with `NETWORK`. `min_score` is an optional input."""
+    """Surround a network whose names begin with `NETWORK`."""
     source = f"{'float' if card.bands.low else 'uint8'}[height, width, {card.bands.count}] image"
     before = _channels(card.bands) + _scale(card.resize) + _pad(card.resize, fast_path.size_divisor)
-    after = _clip() + _rank(fast_path.nms_iou, len(card.names))
+    before += _threshold(card.score_threshold, fast_path.vote_iou)
+    after = _clip() + _rank(fast_path.nms_iou, len(card.names)) + _vote(fast_path.vote_iou) + _unscale()
     graph = onnx.parser.parse_graph(f"""
-        crowsight ({source}, float min_score = {{{card.score_threshold:e}}})
-            => (float[count, 4] boxes, float[count] scores, int64[count] labels)
-        <int64[1] i0 = {{0}}, int64[1] i1 = {{1}}, int64[1] i2 = {{2}}, int64[1] i4 = {{4}}, float f0 = {{0.0}}>
+        crowsight ({source}) => (float[count, 4] boxes, float[count] scores, int64[count] labels)
+        <int64[1] i0 = {{0}}, int64[1] i1 = {{1}}, int64[1] i4 = {{4}}, float f0 = {{0.0}}>
         {{ {before} {after} }}""")
     nodes = list(graph.node)
     middle = next(index for index, node in enumerate(nodes) if f"{NETWORK}rows" in node.input)
@@ -64,6 +65,13 @@ def _scale(rule: Resize) -> str:
     text = "size = Shape <end = 2> (image)\n"
     if rule == Resize():
         return text + "scaled = Identity(channels) scaled_size = Identity(size)\n"
+    if rule.stretch:
+        return f"""{text} {_constant("scaled_size", "int64", *rule.stretch[::-1])}
+            floats = Cast <to = 1> (channels)
+            resampled = Resize <mode = "linear", axes = [0, 1]> (floats, , , scaled_size)
+            rounded = Round(resampled)
+            scaled = Cast <to = 2> (rounded)
+        """
     return f"""{text}
         {_constant("side", "double", rule.max_side or 1e18)}
         {_constant("most", "double", 1e18 if rule.letterbox and rule.max_side else rule.scale)}
@@ -130,7 +138,7 @@ def _resample(axis: int) -> str:
 
 
 def _pad(rule: Resize, divisor: int) -> str:
-    """From `scaled` to the network's inputs."""
+    """From `scaled` to the network's images."""
     return f"""{_constant("square", "int64", (rule.max_side or 0) if rule.letterbox else 0)}
         {_constant("divisor", "int64", divisor)} {_constant("image_axes", "int64", 0, 1)}
         filler = Constant <value = uint8 {{{PAD_VALUE}}}> ()
@@ -142,7 +150,13 @@ def _pad(rule: Resize, divisor: int) -> str:
         pads = Concat <axis = 0> (i0, i0, extra)
         padded = Pad(scaled, pads, filler, image_axes)
         "{NETWORK}images" = Unsqueeze(padded, i0)
-        "{NETWORK}min_score" = Identity(min_score)
+    """
+
+
+def _threshold(min_score: float, vote_iou: float | None) -> str:
+    return f"""min_score = Constant <value_float = {min_score:.17e}> ()
+        least_voter = Constant <value_float = {1 if vote_iou is None else LEAST_VOTER:e}> ()
+        "{NETWORK}min_score" = Min(min_score, least_voter)
     """
 
 
@@ -169,28 +183,91 @@ def _clip() -> str:
 
 
 def _rank(nms_iou: float | None, classes: int) -> str:
-    """To the outputs: what survives any suppression, best first, in pixels of the original."""
-    choose = "count = Shape(found_scores) scores, chosen = TopK(found_scores, count)"
+    """To `scores`, `labels` and `chosen_boxes`: what passes the threshold and any suppression, best first."""
+    choose = "passed = NonZero(passes) survivors = Squeeze(passed, i0)"
     if nms_iou is not None:
         choose = f"""{_constant("classes", "int64", *range(classes))} {_constant("overlap", "float", nms_iou)}
             {_constant("no_cap", "int64", 2**31 - 1)} {_constant("no_score", "float", 0)}
+            passing_scores = Where(passes, found_scores, f0)
             class_column = Unsqueeze(classes, i1)
             is_class = Equal(class_column, found_labels)
-            class_scores = Where(is_class, found_scores, f0)
+            class_scores = Where(is_class, passing_scores, f0)
             score_batch = Unsqueeze(class_scores, i0)
             box_batch = Unsqueeze(found_boxes, i0)
             triples = NonMaxSuppression(box_batch, score_batch, no_cap, overlap, no_score)
-            box_column = Squeeze(i2)
-            survivors = Gather <axis = 1> (triples, box_column)
-            surviving_scores = Gather(found_scores, survivors)
-            count = Shape(survivors)
-            scores, ranks = TopK(surviving_scores, count)
-            chosen = Gather(survivors, ranks)"""
-    return f"""{choose}
+            box_column = Constant <value_int = 2> ()
+            survivors = Gather <axis = 1> (triples, box_column)"""
+    return f"""passes = GreaterOrEqual(found_scores, min_score)
+        {choose}
+        surviving_scores = Gather(found_scores, survivors)
+        count = Shape(survivors)
+        scores, ranks = TopK(surviving_scores, count)
+        chosen = Gather(survivors, ranks)
         labels = Gather(found_labels, chosen)
         chosen_boxes = Gather(found_boxes, chosen)
-        original_ends = Gather(size, xyxy)
+    """
+
+
+def _vote(vote_iou: float | None) -> str:
+    """From `chosen_boxes` to `placed_boxes`, as `voting.vote` does; a few at a time, to bound memory."""
+    if vote_iou is None:
+        return "placed_boxes = Identity(chosen_boxes)\n"
+    return f"""{_constant("vote_iou", "float", vote_iou)} {_constant("helping", "int64", 64)}
+        {_constant("last_axis", "int64", -1)}
+        votes = GreaterOrEqual(found_scores, least_voter)
+        voter_boxes = Compress <axis = 0> (found_boxes, votes)
+        voter_labels = Compress <axis = 0> (found_labels, votes)
+        voter_scores = Compress <axis = 0> (found_scores, votes)
+        voter_weights = Mul(voter_scores, voter_scores)
+        voter_firsts, voter_seconds = Split <axis = 1, num_outputs = 2> (voter_boxes)
+        {_area("voter", "voter_firsts", "voter_seconds")}
+        rounded_up = Add(count, helping)
+        short_of_it = Sub(rounded_up, i1)
+        turn_count = Div(short_of_it, helping)
+        turns = Squeeze(turn_count)
+        no_boxes = Slice(chosen_boxes, i0, i0)
+        placed_boxes = Loop(turns, , no_boxes) <body = voting (int64 turn, bool going, float[a, 4] so_far)
+            => (bool still_going, float[b, 4] further) {{
+            still_going = Identity(going)
+            first = Mul(turn, helping)
+            stop = Add(first, helping)
+            own_boxes = Slice(chosen_boxes, first, stop)
+            own_labels = Slice(labels, first, stop)
+            own_rows = Unsqueeze(own_boxes, i1)
+            own_classes = Unsqueeze(own_labels, i1)
+            own_firsts, own_seconds = Split <axis = 2, num_outputs = 2> (own_rows)
+            {_area("own", "own_firsts", "own_seconds")}
+            shared_firsts = Max(own_firsts, voter_firsts)
+            shared_seconds = Min(own_seconds, voter_seconds)
+            {_area("shared", "shared_firsts", "shared_seconds")}
+            both_areas = Add(own_area, voter_area)
+            union = Sub(both_areas, shared_area)
+            least_shared = Mul(union, vote_iou)
+            is_close = Greater(shared_area, least_shared)
+            is_alike = Equal(own_classes, voter_labels)
+            counts = And(is_close, is_alike)
+            weights = Where(counts, voter_weights, f0)
+            weight = ReduceSum(weights, i1)
+            weighted = MatMul(weights, voter_boxes)
+            means = Div(weighted, weight)
+            has_votes = Greater(weight, f0)
+            moved = Where(has_votes, means, own_boxes)
+            further = Concat <axis = 0> (so_far, moved)
+        }}>
+    """
+
+
+def _area(name: str, firsts: str, seconds: str) -> str:
+    return f"""{name}_spans = Sub({seconds}, {firsts})
+        {name}_sides = Relu({name}_spans)
+        {name}_area = ReduceProd <keepdims = 0> ({name}_sides, last_axis)
+    """
+
+
+def _unscale() -> str:
+    """From `placed_boxes` to `boxes`, in pixels of the original."""
+    return """original_ends = Gather(size, xyxy)
         original_limits = Cast <to = 1> (original_ends)
         growth = Div(original_limits, limits)
-        boxes = Mul(chosen_boxes, growth)
+        boxes = Mul(placed_boxes, growth)
     """

@@ -49,6 +49,8 @@ class Detector(nn.Module, ABC):
     size_divisor: int
     nms_iou: float | None = None
     """The overlap at which the predictor drops the weaker of two boxes of a class; None if `decode` needs no NMS."""
+    vote_iou: float | None = None
+    """After NMS, each box moves to the mean of the candidates that overlap it by more than this; None for no voting."""
     pretrained: bool = False
     """Whether published weights were loaded into the backbone."""
     training_defaults: ClassVar[Mapping[str, Any]] = {}

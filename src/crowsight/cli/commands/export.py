@@ -15,6 +15,9 @@ def command(
     max_side: Annotated[
         int | None, Option(metavar="N", help="Shrink frames to this longest side, not to the model's own.")
     ] = None,
+    min_score: Annotated[
+        float | None, Option(metavar="F", help="Keep boxes from this score, not from the model's own threshold.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as one ONNX file that takes an image of any size and returns its boxes.
@@ -23,5 +26,5 @@ def command(
     """
     from crowsight.inference.export import export_model
 
-    written = export_model(model, out, precision=precision, max_side=max_side, overwrite=overwrite)
+    written = export_model(model, out, precision=precision, max_side=max_side, min_score=min_score, overwrite=overwrite)
     print(f"Wrote {out} ({written}, {out.stat().st_size / 1e6:.1f} MB).")

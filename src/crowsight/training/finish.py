@@ -1,0 +1,94 @@
+"""The last step of training: build the fast path, check it on validation data, and store what passes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+from msgspec.structs import replace
+
+from crowsight.core.card import ModelCard
+from crowsight.core.dataset import Dataset
+from crowsight.core.model_file import MODEL_FILE
+from crowsight.core.progress import log
+from crowsight.evaluation.score import score
+from crowsight.evaluation.thresholds import best_threshold, recall_curve
+from crowsight.inference.fast_path import FLOAT_GRAPH, INT8_GRAPH, RECORD, Cost
+from crowsight.inference.load import graph_model, live_model
+from crowsight.inference.network import padded_batch
+from crowsight.inference.quantize import quantize
+from crowsight.inference.settings import InferenceSettings
+from crowsight.inference.torch_network import measure_cost
+from crowsight.inference.trace import ExportError, trace_detector
+from crowsight.models.detector import Detector
+from crowsight.models.store import save_detector
+from crowsight.tiling.plan import Plan
+from crowsight.training.trial import Trial
+
+MOST_AP_LOST = 0.005
+_CALIBRATION_FRAMES = 12
+_TILES_A_FRAME = 4
+_LARGEST_TILE = 256
+
+
+def finish_model(
+    run_folder: Path,
+    detector: Detector,
+    card: ModelCard,
+    plan: Plan,
+    val: Dataset,
+    device: torch.device,
+    seed: int,
+    seconds: float = 20.0,
+) -> ModelCard:
+    """Save the run's model with its fast path, and with thresholds measured on that path."""
+    trial = _trial(measure_cost(detector, len(card.bands.order)), plan, val, seed, seconds)
+    try:
+        floats = trace_detector(detector, card)
+    except ExportError as error:
+        log.info("%s will run in PyTorch, because it does not export to ONNX: %s", card.architecture, error)
+        card = _with_thresholds(card, trial.truth, trial.detect(live_model(detector, card, device)))
+        save_detector(run_folder / MODEL_FILE, detector, card)
+        return card
+
+    int8 = floats._replace(graph=quantize(floats.graph, _calibration(plan, detector.size_divisor, seed)), int8=True)
+    found = [trial.detect(graph_model(stored, InferenceSettings())) for stored in (floats, int8)]
+    float_ap, int8_ap = (score(trial.truth, each, "coco").AP for each in found)
+    is_exact = float_ap - int8_ap <= MOST_AP_LOST
+    notes = [f"{'int8' if is_exact else 'Float'} is the default: AP {int8_ap:.3f} in int8, {float_ap:.3f} in float."]
+    card = _with_thresholds(card, trial.truth, found[is_exact])
+    fast_path = replace(floats.fast_path, int8_is_exact=is_exact, notes=tuple(notes))
+    for note in notes:
+        log.info("%s", note)
+    attachments = {RECORD: msgspec.json.encode(fast_path), FLOAT_GRAPH: floats.graph, INT8_GRAPH: int8.graph}
+    save_detector(run_folder / MODEL_FILE, detector, card, attachments)
+    return card
+
+
+def finish_seconds(detector: Detector, card: ModelCard, plan: Plan, val: Dataset, seconds: float = 20.0) -> float:
+    """How long `finish_model` takes on two cores of a recent processor."""
+    cost = measure_cost(detector, len(card.bands.order))
+    return 3 + _trial(cost, plan, val, 0, seconds).pixels * _seconds_a_pixel(cost)
+
+
+def _seconds_a_pixel(cost: Cost) -> float:
+    return 1.5e-8 + cost.multiplications * 1.5e-11
+
+
+def _trial(cost: Cost, plan: Plan, val: Dataset, seed: int, seconds: float) -> Trial:
+    return Trial.within(seconds / 2 / _seconds_a_pixel(cost), val, plan, seed)
+
+
+def _with_thresholds(card: ModelCard, truth: Dataset, found: Dataset) -> ModelCard:
+    return replace(card, score_threshold=best_threshold(truth, found), recall_curve=recall_curve(truth, found))
+
+
+def _calibration(plan: Plan, divisor: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Training tiles, a few from each of a few frames, since decoding a frame costs more than running its tiles."""
+    rng = np.random.default_rng(seed)
+    samples = np.flatnonzero(plan.is_tile) if plan.is_tile.any() else np.arange(len(plan))
+    for frame in rng.permutation(np.unique(plan.frame_index[samples]))[:_CALIBRATION_FRAMES]:
+        chosen = rng.permutation(samples[plan.frame_index[samples] == frame])[:_TILES_A_FRAME]
+        tiles = [plan[index].pixels[:_LARGEST_TILE, :_LARGEST_TILE] for index in chosen]
+        yield padded_batch(tiles, divisor), np.ones((), np.float32)
