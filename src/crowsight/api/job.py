@@ -1,7 +1,7 @@
 """A prediction job: from sources to files, in flat memory, and resumable at any moment."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -26,12 +26,12 @@ from crowsight.reports.summary import write_summary
 
 @dataclass(frozen=True)
 class JobSettings:
-    min_score: float | None
-    recall: float | None
-    split: str | None
-    shard: str | None
-    inference: Mapping[str, Any]
-    rasters: RasterSettings
+    min_score: float | None = None
+    recall: float | None = None
+    split: str | None = None
+    shard: str | None = None
+    inference: Mapping[str, Any] = field(default_factory=dict)
+    rasters: RasterSettings = field(default_factory=RasterSettings)
 
 
 @dataclass

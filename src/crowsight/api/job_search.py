@@ -29,7 +29,9 @@ class Search:
         self, predictor: Predictor, inputs: Sequence[Input], journal: Journal, pictures: Pictures | None
     ) -> None:
         self._predictor, self._inputs, self._journal, self._pictures = predictor, inputs, journal, pictures
-        self._is_done = np.array([bool(own := journal.get(i)) and not own.error for i in range(len(inputs))], bool)
+        self._is_done = np.fromiter(
+            (bool(own and not own.error) for own in map(journal.get, range(len(inputs)))), np.bool_
+        )
         in_pixels = len(inputs) <= _MOST_RASTERS_MEASURED and all(predictor.kind(each) == "raster" for each in inputs)
         self._work = np.fromiter((_work(each, in_pixels) for each in inputs), float, len(inputs))
         unit = "megapixels" if in_pixels else "images"

@@ -73,7 +73,7 @@ def exif(image: Image.Image) -> Image.Exif:
 def orientation(image: Image.Image) -> int:
     """The EXIF orientation that is left to apply; Pillow turns TIFFs itself."""
     try:
-        value = 1 if image.format == "TIFF" else exif(image).get(Tag.Orientation)
+        value = 1 if image.format == "TIFF" else exif(image).get(Tag.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):  # Broken EXIF does not spoil the pixels.
         return 1
     return int(value) if value in range(1, 9) else 1

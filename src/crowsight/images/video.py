@@ -42,7 +42,7 @@ def read_video(path: Path, first: int = 0) -> Iterator[VideoFrame]:
         for number, frame in enumerate(container.decode(stream)):
             if frame.is_corrupt:
                 raise _unreadable(path, f"frame {number} is damaged")
-            time = float(number / rate if frame.pts is None else frame.time)
+            time = float(number / rate if frame.time is None else frame.time)
             start = time if number == 0 else start
             seconds = time - start
             if number >= first:

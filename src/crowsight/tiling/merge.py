@@ -9,7 +9,7 @@ from crowsight.core.geometry import clip, iou
 from crowsight.tiling.overlaps import Overlaps
 
 _PAIRS_AT_ONCE = 1_000_000
-_OUTWARDS = np.float32([-1, -1, 1, 1])
+_OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 _SLACK = 2
 """Pixels by which a detector may miss an edge."""
 _SAME_OBJECT = 0.5
@@ -45,7 +45,7 @@ def merge_tiles(
     seam cuts; failing that the box from the `overview` of the whole frame; failing that its fragments, joined.
     The result is sorted by score.
     """
-    frame = np.float32([0, 0, *size])
+    frame = np.array([0, 0, *size], np.float32)
     parts = [*found, overview or Boxes()]
     view = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     seen = np.vstack([windows, frame], dtype=np.float32)[view]

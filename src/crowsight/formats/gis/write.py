@@ -23,7 +23,7 @@ with needs_geo_extra():
 _FIELDS = ("class", "score", "source")
 _ADVICE = "write results in pixels with --out NAME.json"
 _FEATURES_AT_ONCE = 50_000
-_OPTIONS = {
+_OPTIONS: dict[str, dict[str, object]] = {
     # Readers older than GDAL 3.7 warn about the newest version of GeoPackage, which adds nothing needed here.
     "gpkg": {"VERSION": "1.2"},
     # The standard's seven decimals are a centimetre, which is a whole pixel of a drone survey.
