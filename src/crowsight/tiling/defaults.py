@@ -15,8 +15,8 @@ from crowsight.tiling.settings import TilingSettings
 
 _ENOUGH_PIXELS = 24
 """An object of this side gains little from more resolution."""
-_TILE_SIZES = (256, 1024)
-_TILE_PER_OBJECT = 2.5
+_TILE_SIZES = (128, 1024)
+_TILE_PER_OBJECT = 1.5
 _FRAME_SHARE = 0.1
 """Of the pixels that the tiles hold."""
 _LARGEST_FRAME_SAMPLE = 1280**2
@@ -41,7 +41,7 @@ def choose_tiling(
 
     if len(sides) and "tile_size" not in given and settings.strategy != "frames" and not settings.grid:
         large = float(np.quantile(sides.max(axis=1), 0.95))
-        size = max(int(np.clip(math.ceil(_TILE_PER_OBJECT * large / 64) * 64, *_TILE_SIZES)), smallest_tile)
+        size = max(int(np.clip(math.ceil(_TILE_PER_OBJECT * large / 32) * 32, *_TILE_SIZES)), smallest_tile)
         settings = replace(settings, tile_size=size)
         reasons.append(f"tiles of {size} px: 95% of the objects are under {large:.0f} px, and small tiles learn faster")
 

@@ -91,7 +91,7 @@ def make_plan(dataset: Dataset, settings: TilingSettings, bands: Bands = RGB, se
         grid = make_grid(sides, settings, dataset.source)
         (frames, windows), grid_size = grid.windows(), len(grid)
         if settings.strategy == "crow":
-            kept = _holds_objects(dataset, grid, windows, settings.min_visibility)
+            kept = heaviest_objects(dataset, grid, settings.min_visibility, np.ones(len(dataset.names), bool))
             frames, windows = frames[kept], windows[kept]
         elif settings.strategy == "random-crop":
             origins = np.random.default_rng(seed).integers(0, (sides - grid.tile_sides)[frames], endpoint=True)
@@ -141,13 +141,15 @@ def _scaled(sides: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
     return np.maximum(np.rint(sides * factor), 1).astype(np.int64)
 
 
-def _holds_objects(dataset: Dataset, grid: Grid, windows: np.ndarray, min_visibility: float) -> np.ndarray:
-    kept = np.zeros(len(windows), bool)
+def heaviest_objects(dataset: Dataset, grid: Grid, min_visibility: float, class_weights: np.ndarray) -> np.ndarray:
+    """For each tile of the grid, the largest weight among its labelled objects; 0 if it is empty."""
+    windows, heaviest = grid.windows()[1], np.zeros(len(grid), class_weights.dtype)
     objects = np.flatnonzero(dataset.boxes.is_object)
     for start in range(0, len(objects), _BOXES_AT_ONCE):
         rows = objects[start : start + _BOXES_AT_ONCE]
         frames = dataset.frame_index[rows]
         xyxy = scale_boxes(dataset.boxes.xyxy[rows], dataset.sizes[frames], grid.frame_sides[frames]).astype(np.float32)
         boxes, tiles = grid.touching(xyxy, frames)
-        kept[tiles[is_labelled(xyxy[boxes], clip(xyxy[boxes], windows[tiles]), min_visibility)]] = True
-    return kept
+        labelled = is_labelled(xyxy[boxes], clip(xyxy[boxes], windows[tiles]), min_visibility)
+        np.maximum.at(heaviest, tiles[labelled], class_weights[dataset.boxes.labels[rows[boxes[labelled]]]])
+    return heaviest

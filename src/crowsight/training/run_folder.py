@@ -1,0 +1,125 @@
+"""The folder that a run writes: its record, its lock and the names of its files."""
+
+import csv
+import io
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from crowsight.core.card import FORMAT_VERSION
+from crowsight.core.errors import CrowsightError
+from crowsight.core.files import check_free, write_file
+from crowsight.core.model_file import MODEL_FILE, decode_record
+
+_LOCK = ".lock"
+
+
+class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    settings: dict[str, Any]
+    processes: int
+    data: str
+    fingerprint: str
+    held_out: list[str]
+    """The images that were set aside for validation, if the dataset had none."""
+    versions: dict[str, str]
+    finished: bool = False
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def model(self) -> Path:
+        return self.path / MODEL_FILE
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "resume.safetensors"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.csv"
+
+    @property
+    def curves(self) -> Path:
+        return self.path / "curves.png"
+
+    @property
+    def samples(self) -> Path:
+        return self.path / "samples.jpg"
+
+    @property
+    def epochs(self) -> Path:
+        return self.path / "epochs"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    def check_usable(self, resume: bool, overwrite: bool, inputs: Iterable[Path | None]) -> None:
+        """Refuse a folder whose contents a new run would harm."""
+        if resume and overwrite:
+            raise CrowsightError("--resume continues a run and --overwrite replaces it. Give one of them.")
+        if self.path.is_file():
+            raise CrowsightError(f"{self.path} is a file, but a run is a folder. Choose another --out.")
+        if self.record.exists() and not (resume or overwrite):
+            raise CrowsightError(
+                f"{self.path} already holds a run. Choose another --out, or pass --resume to continue it or "
+                "--overwrite to replace it."
+            )
+        if not (resume and self.record.exists()):
+            is_blank = self.path.is_dir() and all(self._is_scratch(entry) for entry in self.path.iterdir())
+            check_free(self.path, overwrite or is_blank, inputs)
+
+    def lock(self) -> FileLock:
+        """Claim the folder. The system lets go of it however the process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise CrowsightError(f"Another command is training in {self.path}. Wait for it, or stop it.") from None
+        for leftover in self.path.glob(".partial-*"):
+            leftover.unlink()
+        return lock
+
+    def start(self, record: RunRecord) -> None:
+        """Begin a new run, removing an earlier run's files and nothing else."""
+        if self.record.exists():
+            for folder in (self.epochs, self.tensorboard):
+                shutil.rmtree(folder, ignore_errors=True)
+        for file in (self.checkpoint, self.model, self.metrics, self.curves, self.samples):
+            file.unlink(missing_ok=True)
+        self._write_record(record)
+
+    def mark_finished(self) -> None:
+        if record := self.read_record():
+            self._write_record(msgspec.structs.replace(record, finished=True))
+
+    def read_record(self) -> RunRecord | None:
+        return decode_record(self.record.read_bytes(), RunRecord, self.record) if self.record.exists() else None
+
+    def _write_record(self, record: RunRecord) -> None:
+        write_file(self.record, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+    def write_metrics(self, rows: Sequence[Mapping[str, float]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows({name: f"{value:.7g}" for name, value in row.items()} for row in rows)
+        write_file(self.metrics, text.getvalue())
+
+    @staticmethod
+    def _is_scratch(entry: Path) -> bool:
+        return entry.name == _LOCK or entry.name.startswith(".partial-")
