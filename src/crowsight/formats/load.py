@@ -1,7 +1,9 @@
 """Opening a dataset as it is."""
 
+import gc
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,10 +41,23 @@ def load_dataset(
     if not found:
         raise CrowsightError(_no_labels(path, tree, format))
     format, files = found.popitem()
-    dataset = FORMATS[format].reader.read(tree, files)
+    with _collector_paused():
+        dataset = FORMATS[format].reader.read(tree, files)
     if not dataset.frames and not tree.has_faults:
         raise CrowsightError(" ".join([f"{path} looks like {format}, but its labels name no image.", *tree.notes]))
     return replace(dataset, format=format, source=path, notes=tuple(tree.notes))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes many objects and no cycles, so looking for garbage meanwhile is a tenth of the time, wasted."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _likely_labels(tree: Tree, wanted: str | None) -> dict[str, list[str]]:

@@ -89,7 +89,8 @@ def _likeness(entry: Entry, image: str) -> tuple[object, ...]:
     in_image_folder = not IMAGE_FOLDERS.isdisjoint(_parts(folder_of(image)))
     same_name = name_of(entry.file_name) in (name_of(image), stem_of(image))
     beside = folder_of(image) == folder_of(entry.label_file)
-    return _nearness(entry, image), same_name, beside, in_image_folder, -len(image)
+    depth = image.count("/") if name_of(entry.file_name) == name_of(image) else 0  # `1.jpg` is not `images/1.jpg`
+    return _nearness(entry, image), same_name, beside, -depth, in_image_folder, -len(image)
 
 
 def _nearness(entry: Entry, image: str) -> tuple[int, int]:
