@@ -74,6 +74,13 @@ def test_two_images_are_enough_but_copies_of_one_are_not(labelled):
         hold_out(labelled({"a.jpg": [0], "a_flip.jpg": [0], "a - Copy.jpg": [0]}), 0.2)
 
 
+def test_identical_files_stay_together_under_any_name(coco_folder):
+    data = coco_folder({"train": {f"IMG_{n}.bmp": [[1, 1, 9, 9]] for n in range(20)}})
+    for n in range(10):
+        (data / f"train/IMG_{n + 10}.bmp").write_bytes((data / f"train/IMG_{n}.bmp").read_bytes())
+    assert sorted(map(sorted, splits_by(split(data), lambda n, _: n % 10))) == [["train"]] * 8 + [["val"]] * 2
+
+
 def test_the_command_writes_the_splits(cli, coco_folder, tmp_path):
     data = coco_folder({"train": {f"IMG_{n}.png": [[n, 1, 9, 9]] for n in range(10)}})
     assert "between 0 and 1" in cli("split", data, "--out", tmp_path / "out", "--val", 20).err

@@ -29,7 +29,7 @@ def data(tmp_path):
 def test_written_boxes_frame_the_written_pixels(data, tmp_path, format):
     counts = tile(data, tmp_path / "out", format=format, tile_size=128, frame_scale=0.5, min_visibility=0)
     written = load_dataset(tmp_path / "out").split("train")
-    assert (counts.tiles, counts.kept, counts.frames, len(written)) == (12, 4, 2, 5)
+    assert (counts.tiles, counts.kept, counts.frames, len(written)) == (24, 4, 2, 5)
     for frame, boxes in written:
         rows, columns = np.nonzero(np.asarray(Image.open(frame.path))[..., 0])
         assert boxes.xyxy[0] == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=0.01)
@@ -40,14 +40,28 @@ def test_each_tile_leads_back_to_its_frame(data, tmp_path):
     rows = [json.loads(line) for line in (tmp_path / "out/tiles.jsonl").read_text().splitlines()]
     assert rows[0]["file"].endswith("/full__0.5__0___0.png") and rows[-1]["file"].endswith("/empty__0.5__frame.jpg")
     for row in rows:
-        window = [row[f"source_{corner}"] for corner in ("x1", "y1", "x2", "y2")]
-        expected = np.asarray(Image.open(tmp_path / row["source_image"]).crop(window).reduce(2))
+        expected = np.asarray(Image.open(tmp_path / row["source_image"]).crop(row["window"]).reduce(2))
         assert np.array_equal(np.asarray(Image.open(tmp_path / "out" / row["file"])), expected)
 
 
 def test_a_whole_jpeg_is_not_compressed_again(data, tmp_path):
     tile(data, tmp_path / "out")
     assert next((tmp_path / "out").rglob("empty__1__frame.jpg")).read_bytes() == (tmp_path / "empty.jpg").read_bytes()
+
+
+def test_more_than_three_bands_need_a_choice_and_keep_their_contrast(tmp_path):
+    rasterio = pytest.importorskip("rasterio")
+    values = np.full((5, 64, 64), 1000, np.uint16)
+    values[4, 10:20, 10:20] = 4000
+    profile = {"width": 64, "height": 64, "count": 5, "dtype": "uint16", "transform": rasterio.Affine.scale(2, -2)}
+    with rasterio.open(tmp_path / "a.tif", "w", **profile) as raster:
+        raster.write(values)
+    data = Dataset.from_frames([(Frame("a.tif", tmp_path / "a.tif", 64, 64), Boxes([[10, 10, 20, 20]], names=["x"]))])
+    with pytest.raises(CrowsightError, match="--bands"):
+        tile(data, tmp_path / "out")
+    tile(data, tmp_path / "out", bands="5,2,1")
+    written = Image.open(next((tmp_path / "out").rglob("a__1__0___0.png")))
+    assert (written.getpixel((15, 15)), written.getpixel((0, 0))) == ((255, 0, 0), (0, 0, 0))
 
 
 def test_a_dry_run_needs_no_images_and_counts_the_same(cli, data, tmp_path):

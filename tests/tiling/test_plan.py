@@ -9,6 +9,7 @@ from PIL import Image
 from crowsight import Boxes, CrowsightError, Dataset, Frame, Ignore, crow, load_dataset
 from crowsight.tiling.cut import cut_boxes
 from crowsight.tiling.foreground import dataset_ratio, plan_ratio, union_area
+from crowsight.tiling.pieces import cut_samples
 
 settings = st.fixed_dictionaries(
     {
@@ -32,6 +33,10 @@ def random_dataset(seed):
         ignore = rng.choice([0, 0, 0, 1, 3], count)
         pairs.append((Frame(f"{number}.png", None, *size.tolist()), Boxes(xyxy, names=["thing"], ignore=ignore)))
     return Dataset.from_frames(pairs)
+
+
+def rows_of(boxes):
+    return sorted(np.column_stack([boxes.xyxy, boxes.ignore]).tolist())
 
 
 def one_frame(xyxy, size=(1000, 600), path=None, **fields):
@@ -68,10 +73,11 @@ def test_crow_keeps_exactly_the_tiles_with_objects_and_every_frame(seed, given):
 def test_boxes_lie_in_their_samples_and_give_the_plans_ratio(seed, given, strategy):
     plan = crow(random_dataset(seed), strategy=strategy, **given)
     assert (plan.windows >= 0).all() and (plan.windows[:, 2:] <= plan.frame_sides).all()
-    covered = 0
+    covered, ((pieces, samples),) = 0, cut_samples(plan)
     for index in range(len(plan)):
         boxes = plan.boxes_of(index)
         assert (boxes.xyxy >= 0).all() and (boxes.xyxy[:, 2:] <= plan.sides[index]).all() and (boxes.sides > 0).all()
+        assert rows_of(boxes) == rows_of(pieces[samples == index])
         covered += union_area(boxes.xyxy[boxes.is_object], np.zeros(boxes.is_object.sum(), int))
     assert plan_ratio(plan) == pytest.approx(covered / max(plan.sides.prod(axis=1).sum(), 1), rel=1e-4)
 

@@ -1,12 +1,11 @@
 """Everything that can be wrong with a dataset, in its labels and in its images."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from crowsight.analysis.check_labels import check_labels
 from crowsight.analysis.findings import Finding
+from crowsight.analysis.twins import first_twins
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import track
@@ -25,9 +24,8 @@ def check(data: Dataset | str | Path, format: str | None = None) -> list[Finding
 def _check_images(dataset: Dataset) -> Iterator[Finding]:
     paths = list(dict.fromkeys(frame.path for frame in dataset.frames if frame.path))
     outcomes = dict(zip(paths, track(map_ahead(_measure, paths), "Checking images", len(paths)), strict=True))
-    contents = _contents([path for path in paths if not isinstance(outcomes[path], str)])
-    seen: dict[object, dict[str, Frame]] = {}
-    for frame in dataset.frames:
+    seen: dict[int, dict[str, Frame]] = {}
+    for frame, first in zip(dataset.frames, first_twins(dataset.frames), strict=True):
         if frame.path is None:
             continue
         size = outcomes[frame.path]
@@ -37,7 +35,7 @@ def _check_images(dataset: Dataset) -> Iterator[Finding]:
         if frame.origin is None and frame.width and size != (frame.width, frame.height):
             found = f"the labels say {frame.width} x {frame.height} px, but {frame.path} is {size[0]} x {size[1]}."
             yield Finding.of("wrong size", frame, found)
-        twins = seen.setdefault((contents[frame.path], frame.origin), {})
+        twins = seen.setdefault(first, {})
         if twin := twins.get(frame.split):
             yield Finding.of("duplicate image", frame, f"is the same image as {twin.path}.")
         elif twin := next(iter(twins.values()), None):
@@ -53,17 +51,3 @@ def _measure(path: Path) -> tuple[int, int] | str:
         return image_size(path)
     except CrowsightError as error:
         return str(error)
-
-
-def _contents(paths: list[Path]) -> dict[Path, object]:
-    """A value for each file that is equal only for equal bytes. A file of a length of its own is not read."""
-
-    def identify(path: Path) -> object:
-        if frequency[lengths[path]] == 1:
-            return lengths[path]
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-
-    lengths = {path: path.stat().st_size for path in paths}
-    frequency = Counter(lengths.values())
-    return dict(zip(paths, map_ahead(identify, paths), strict=True))

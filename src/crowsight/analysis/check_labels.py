@@ -28,7 +28,7 @@ def _box_faults(dataset: Dataset) -> Iterator[Finding]:
     limits = np.tile(np.where(dataset.sizes > 0, dataset.sizes, np.inf), 2)[frames]
     inside, shortest = np.clip(boxes.xyxy, 0, limits), boxes.sides.min(axis=1)
 
-    def finding(kind: str, box: int, found: str) -> Finding:
+    def finding(kind: str, box: np.integer, found: str) -> Finding:
         corners = ", ".join(f"{value:g}" for value in boxes.xyxy[box].tolist())
         return Finding.of(kind, dataset.frames[frames[box]], f"the box ({corners}) {found}.", int(rows[box]))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -40,15 +41,18 @@ def source_name(frame: Frame) -> str:
     return name
 
 
-def find_reels(dataset: Dataset) -> list[Reel]:
-    """Group every frame into a source image, and those into clips or camera sequences."""
+def find_reels(dataset: Dataset, originals: Iterable[int]) -> list[Reel]:
+    """Group every frame into a source image, and those into clips or camera sequences.
+
+    Each frame goes where the frame that `originals` gives for it does.
+    """
     folders = [str((frame.path or PurePosixPath(frame.file_name)).parent) for frame in dataset.frames]
     # One folder a split says nothing about the images; more folders are flights or clips.
     if len(set(folders)) <= max(len(dataset.splits), 1):
         folders = [""] * len(folders)
     reels: dict[tuple[str, bool], dict[tuple, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, (frame, folder) in enumerate(zip(dataset.frames, folders, strict=True)):
-        reel, is_clip, place = _locate(frame, folder)
+    for index, original in enumerate(originals):
+        reel, is_clip, place = _locate(dataset.frames[original], folders[original])
         reels[reel, is_clip][place].append(index)
     return [
         Reel([sources[place] for place in sorted(sources)], is_clip) for (_, is_clip), sources in sorted(reels.items())

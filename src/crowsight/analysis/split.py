@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from crowsight.analysis.kinship import Reel, find_reels
+from crowsight.analysis.twins import first_twins
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import log
@@ -28,7 +29,11 @@ def split_dataset(dataset: Dataset, val: float = 0.2, test: float = 0.0, seed: i
     if seed < 0:
         raise CrowsightError(f"--seed is {seed}; it must be at least 0.")
     shares = {name: share for name, share in (("train", 1 - val - test), ("val", val), ("test", test)) if share}
-    reels = find_reels(dataset)
+    originals = first_twins(dataset.frames)
+    if len(set(originals)) < len(shares) <= len(dataset):
+        log.warning("The image files are copies of each other, so the splits cannot help sharing them.")
+        originals = list(range(len(dataset)))
+    reels = find_reels(dataset, originals)
     if (sources := sum(len(reel.sources) for reel in reels)) < len(shares):
         raise CrowsightError(
             f"{dataset.source or 'The dataset'} has {sources} source image(s), too few for {' and '.join(shares)}. "

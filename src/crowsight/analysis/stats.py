@@ -61,7 +61,7 @@ class Stats(Counts):
 def measure(dataset: Dataset) -> Stats:
     """Measure a dataset from its labels alone."""
     objects = dataset.select_boxes(dataset.boxes.is_object)
-    has_size = (dataset.sizes > 0).all(axis=1)
+    has_size = dataset.sizes.min(axis=1) > 0
     in_fractions = np.array([IN_FRACTIONS in frame.meta for frame in dataset.frames], bool)[objects.frame_index]
     extents = np.where(has_size[:, None], dataset.sizes, np.nan)[objects.frame_index]
     extents[in_fractions] = 1

@@ -20,8 +20,9 @@ from crowsight.formats.registry import WRITABLE
 from crowsight.formats.save import input_folders, save_dataset
 from crowsight.tiling.export import export_samples, sample_labels
 from crowsight.tiling.foreground import dataset_ratio, plan_ratio
-from crowsight.tiling.plan import Plan, crow
-from crowsight.tiling.presplit import presplit_boxes, presplit_plan
+from crowsight.tiling.pieces import cut_samples
+from crowsight.tiling.plan import crow
+from crowsight.tiling.presplit import presplit_plan, presplit_samples
 from crowsight.tiling.settings import ExportSettings
 
 Data = Dataset | str | Path
@@ -117,7 +118,7 @@ def tile(
     export = make_settings(ExportSettings, given)
     dataset = open_dataset(data)
     plan = presplit_plan(dataset, settings, gap) if presplit else crow(dataset, **settings)
-    labels = sample_labels(plan, presplit_boxes if presplit else Plan.boxes_of) if out or presplit else None
+    labels = sample_labels(plan, (presplit_samples if presplit else cut_samples)(plan)) if out or presplit else None
     if out and labels is not None:
         export_samples(plan, labels, Path(out), format, export, overwrite)
         for line in describe(check_labels(dataset)):

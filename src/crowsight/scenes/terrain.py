@@ -36,7 +36,8 @@ class Terrain:
 
 def noise(rng: np.random.Generator, size: tuple[int, int], coarsest: float, finest: float, fade: float) -> np.ndarray:
     """Fractal noise with features from `coarsest` pixels down to `finest`, each octave `fade` times the last."""
-    field, cell, strength = np.zeros((1, 1), np.float32), coarsest, 1.0
+    field: np.ndarray = np.zeros((1, 1), np.float32)
+    cell, strength = coarsest, 1.0
     while cell >= finest:
         columns, rows = (int(side / cell) + 2 for side in size)
         field = cv2.resize(field, (columns, rows), interpolation=cv2.INTER_CUBIC)

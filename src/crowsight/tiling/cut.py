@@ -20,12 +20,11 @@ def scale_boxes(xyxy: np.ndarray, sides: np.ndarray, scaled_sides: np.ndarray) -
 def cut_boxes(boxes: Boxes, window: np.ndarray, min_visibility: float) -> Boxes:
     """The boxes in a window, in its own coordinates. A fragment too small to label becomes an ignore region.
 
-    Columns are left behind, since an area or a polygon no longer describes a cut box.
+    Each box may have a window of its own. Columns are left behind: an area or a polygon does not describe a cut box.
     """
     fragments = clip(boxes.xyxy, window)
     inside = area(fragments) > 0
+    shifted = (fragments - window[..., [0, 1, 0, 1]])[inside]
     fragments, ignore = fragments[inside], boxes.ignore[inside]
     ignore[(ignore == Ignore.NONE) & ~is_labelled(boxes.xyxy[inside], fragments, min_visibility)] = Ignore.REGION
-    return Boxes(
-        fragments - window[[0, 1, 0, 1]], boxes.labels[inside], boxes.scores[inside], names=boxes.names, ignore=ignore
-    )
+    return Boxes(shifted, boxes.labels[inside], boxes.scores[inside], names=boxes.names, ignore=ignore)

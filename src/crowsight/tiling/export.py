@@ -1,10 +1,11 @@
 """A plan as a dataset of image files, for other people's trainers."""
 
 import json
+import posixpath
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -30,11 +31,21 @@ _PIXELS_AT_ONCE = 500_000_000
 _LONGEST_JPEG_SIDE = 65_500
 
 
-def sample_labels(plan: Plan, boxes_of: Callable[[Plan, int], Boxes] = Plan.boxes_of) -> Dataset:
-    """One frame for each sample, named as DOTA names its tiles: `image__scale__left___top`. Decodes nothing."""
-    labelled = [(_sample_frame(plan, index), boxes_of(plan, index)) for index in range(len(plan))]
-    labels = Dataset.from_frames(labelled, plan.dataset.names)
-    return replace(plan.dataset, frames=labels.frames, boxes=labels.boxes, frame_index=labels.frame_index, notes=())
+def sample_labels(plan: Plan, pieces: Iterable[tuple[Boxes, np.ndarray]]) -> Dataset:
+    """One frame for each sample, named as DOTA names its tiles: `image__scale__left___top`. Decodes nothing.
+
+    `pieces` are boxes with the index of each one's sample.
+    """
+    parts, samples = zip(*pieces, strict=True)
+    sources = [plan.dataset.frames[index] for index in plan.frame_index]
+    scales = plan.frame_sides.max(axis=1) / plan.dataset.sizes.max(axis=1)[plan.frame_index]
+    return replace(
+        plan.dataset,
+        frames=list(map(_sample_frame, sources, plan.windows.tolist(), scales.tolist(), plan.is_tile)),
+        boxes=Boxes.concatenate(parts, plan.dataset.names),
+        frame_index=np.concatenate(samples),
+        notes=(),
+    )
 
 
 def export_samples(
@@ -58,34 +69,31 @@ def export_samples(
 
     def write_images(folder: Path, paths: Sequence[Path]) -> None:
         _write_images(replace(plan, bands=bands), paths, settings.quality)
-        with (folder / MANIFEST).open("w", encoding="utf-8") as manifest:
-            for index, path in enumerate(paths):
-                row = {"file": path.relative_to(folder).as_posix(), "split": frames[index].split}
-                print(json.dumps(row | _provenance(plan, index)), file=manifest)
+        _write_manifest(plan, folder, paths)
 
     save_dataset(replace(labels, frames=frames), out, format, overwrite=overwrite, write_images=write_images)
 
 
-def _sample_frame(plan: Plan, index: int) -> Frame:
-    source = plan.dataset.frames[plan.frame_index[index]]
-    x1, y1, x2, y2 = plan.windows[index].tolist()
-    scale = plan.frame_sides[index].max() / max(source.width, source.height)
+def _sample_frame(source: Frame, window: list[int], scale: float, is_tile: bool) -> Frame:
+    x1, y1, x2, y2 = window
     left, top = (round(start * scale) for start in source.origin or (0, 0))
-    place = f"{left + x1}___{top + y1}" if plan.is_tile[index] or source.origin else "frame"
+    place = f"{left + x1}___{top + y1}" if is_tile or source.origin else "frame"
     meta = {key: value for key, value in source.meta.items() if isinstance(value, str | int | float)}
     if isinstance(gsd := meta.get("gsd"), float):
-        meta["gsd"] = gsd / float(scale)
-    name = f"{PurePosixPath(source.file_name).with_suffix('')}__{round(scale, 3):g}__{place}"
-    return Frame(name, None, x2 - x1, y2 - y1, source.split, meta=meta | _provenance(plan, index))
+        meta["gsd"] = gsd / scale
+    name = f"{posixpath.splitext(source.file_name)[0]}__{round(scale, 3):g}__{place}"
+    return Frame(name, None, x2 - x1, y2 - y1, source.split, meta=meta)
 
 
-def _provenance(plan: Plan, index: int) -> dict[str, str | float]:
-    """The source image, and the sample's window in that image's own pixels."""
-    source = plan.dataset.frames[plan.frame_index[index]]
-    window = plan.windows[index].reshape(2, 2) * (source.width, source.height) / plan.frame_sides[index]
-    corners = (window + (source.origin or (0, 0))).round(3).ravel().tolist()
-    keys = ("source_x1", "source_y1", "source_x2", "source_y2")
-    return {"source_image": source.file_name, **dict(zip(keys, corners, strict=True))}
+def _write_manifest(plan: Plan, folder: Path, paths: Sequence[Path]) -> None:
+    """For each file, its source image and its window in that image's own pixels."""
+    windows = plan.windows * np.tile(plan.dataset.sizes[plan.frame_index] / plan.frame_sides, 2)
+    windows += np.tile([frame.origin or (0, 0) for frame in plan.dataset.frames], 2)[plan.frame_index]
+    with (folder / MANIFEST).open("w", encoding="utf-8") as manifest:
+        for path, index, window in zip(paths, plan.frame_index, windows.round(3).tolist(), strict=True):
+            source, file = plan.dataset.frames[index], "/".join(path.parts[len(folder.parts) :])
+            row = {"file": file, "split": source.split, "source_image": source.file_name, "window": window}
+            print(json.dumps(row), file=manifest)
 
 
 def _suffix(source: Frame, image_format: str) -> str:

@@ -1,6 +1,6 @@
 """DOTA's own pre-split: every tile at a fixed stride, with oriented boxes cut to it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,13 @@ def presplit_plan(dataset: Dataset, given: Mapping[str, Any], gap: int | None = 
     sides = resized_sides(dataset, settings)
     frames, windows = make_grid(sides, settings, dataset.source).windows(stride=size - gap)
     return Plan(dataset, settings, frames, sides[frames], windows, np.ones(len(frames), bool), len(frames))
+
+
+def presplit_samples(plan: Plan) -> Iterator[tuple[Boxes, np.ndarray]]:
+    """Tile by tile, the boxes and each one's sample."""
+    for index in range(len(plan)):
+        boxes = presplit_boxes(plan, index)
+        yield boxes, np.full(len(boxes), index)
 
 
 def presplit_boxes(plan: Plan, index: int) -> Boxes:
