@@ -38,7 +38,7 @@ def export_model(
 
     network = onnx.load_from_string(stored.graph)
     onnx.compose.add_prefix(network, NETWORK, inplace=True)
-    whole = wrapper_model(card, stored.fast_path, network)
+    whole = wrapper_model(card, stored.fast_path.traits, network)
     records = {"names": card.names, "crowsight": card, "fast_path": stored.fast_path}
     metadata = {name: msgspec.json.encode(record).decode() for name, record in records.items()}
     onnx.helper.set_model_props(whole, metadata | {"precision": precision})

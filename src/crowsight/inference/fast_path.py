@@ -9,12 +9,17 @@ FLOAT_GRAPH = "float.onnx"
 INT8_GRAPH = "int8.onnx"
 
 
-class Cost(msgspec.Struct, frozen=True):
-    """What a network spends on one input pixel."""
+class Traits(msgspec.Struct, frozen=True, kw_only=True):
+    """What the predictor knows of a network. The first four are the `Detector`'s attributes."""
 
+    size_divisor: int
+    nms_iou: float | None
+    vote_iou: float | None
+    least_score: float
     multiplications: float
+    """For each input pixel."""
     values: float
-    """In its largest map, which decides how large a frame fits in memory."""
+    """For each input pixel, in the largest map: this decides how large a frame fits in memory."""
 
 
 class Gate(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,10 +38,7 @@ class Gate(msgspec.Struct, frozen=True, kw_only=True):
 
 class FastPath(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
-    size_divisor: int
-    nms_iou: float | None
-    vote_iou: float | None
-    cost: Cost
+    traits: Traits
     int8_is_exact: bool = False
     """Whether int8 scored as well as float on validation data."""
     gate: Gate | None = None

@@ -11,9 +11,9 @@ class GraphNetwork:
     def __init__(self, stored: StoredGraph) -> None:
         _, fast_path, graph, int8 = stored
         self._run = Runner(graph)
-        self.size_divisor, self.nms_iou, self.vote_iou = fast_path.size_divisor, fast_path.nms_iou, fast_path.vote_iou
+        self.traits = fast_path.traits
         self.description = f"OpenVINO on cpu, {'int8' if int8 else 'float32'}"
-        self.max_pixels = pixels_that_fit(fast_path.cost, 1 if int8 else 4)
+        self.max_pixels = pixels_that_fit(self.traits, 1 if int8 else 4)
         self.batch_pixels = 0
 
     def __call__(self, images: np.ndarray, min_score: float) -> np.ndarray:

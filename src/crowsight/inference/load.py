@@ -1,5 +1,6 @@
 """Open a model, and choose what runs it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,10 @@ def load_model(path: str | Path, **settings: Any) -> Model:
     """Open a run folder, a model file, an exported model or Darknet weights. Takes `InferenceSettings`' fields."""
     chosen = make_settings(InferenceSettings, settings)
     path = find_model_file(Path(path))
+    return replace(_open(path, chosen), path=path)
+
+
+def _open(path: Path, chosen: InferenceSettings) -> Model:
     stored = read_graph(path, chosen.precision, prefer_int8=has_fast_int8())
     if stored and _stays_on_cpu(path, stored, chosen):
         try:
@@ -66,7 +71,7 @@ def live_model(
 def _stays_on_cpu(path: Path, stored: StoredGraph, settings: InferenceSettings) -> bool:
     needs_cpu = is_export(path) or settings.precision == "int8"
     if settings.device == "auto":
-        is_light = stored.fast_path.cost.multiplications < _WORTH_A_GPU
+        is_light = stored.fast_path.traits.multiplications < _WORTH_A_GPU
         return needs_cpu or is_light or is_cpu("auto") or not _is_registered(stored.card.architecture)
     on_cpu = is_cpu(settings.device)
     if needs_cpu and not on_cpu:
@@ -80,4 +85,4 @@ def _stays_on_cpu(path: Path, stored: StoredGraph, settings: InferenceSettings) 
 def _is_registered(architecture: str) -> bool:
     from crowsight.models.registry import model_names
 
-    return architecture in model_names()
+    return architecture in (*model_names(), "darknet")

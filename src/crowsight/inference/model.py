@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -18,7 +19,7 @@ from crowsight.core.threads import map_ahead
 from crowsight.images.pixels import Pixels, resize, scaled_size
 from crowsight.images.read import ImageSource, read_frame, read_image
 from crowsight.inference.network import Network, padded_batch
-from crowsight.inference.settings import EVALUATION_SCORE, InferenceSettings, score_threshold
+from crowsight.inference.settings import InferenceSettings, score_threshold
 from crowsight.inference.skipping import Skipper
 from crowsight.inference.tiled import detect_tiled
 from crowsight.inference.voting import LEAST_VOTER, vote
@@ -44,6 +45,8 @@ class Model:
     network: Network
     settings: InferenceSettings
     skipper: Skipper | None = None
+    path: Path | None = None
+    """The file that it was loaded from."""
 
     def __repr__(self) -> str:
         return f"Model({self.description}, names={self.names})"
@@ -57,6 +60,11 @@ class Model:
     @property
     def names(self) -> tuple[str, ...]:
         return self.card.names
+
+    @property
+    def least_score(self) -> float:
+        """The threshold for scoring the model: low enough that AP no longer depends on it."""
+        return self.network.traits.least_score
 
     @property
     def resize(self) -> Resize:
@@ -97,11 +105,17 @@ class Model:
         for batch in _batches(map_ahead(prepare, images), self.network.batch_pixels):
             yield from [batch] if isinstance(batch, CrowsightError) else self._detect(batch, threshold)
 
-    def detect(self, dataset: Dataset, min_score: float = EVALUATION_SCORE) -> Dataset:
-        """The dataset's frames with what the model finds in them, in the model's class names."""
+    def detect(self, dataset: Dataset, min_score: float | None = None) -> Dataset:
+        """The dataset's frames with what the model finds, in its own class names, from `least_score` up."""
+        min_score = self.least_score if min_score is None else min_score
         found = track(self.predict_many(dataset.frames, min_score), "Detecting", len(dataset))
         results = zip(dataset.frames, found, strict=True)
         return Dataset.from_frames(results, self.names, category_ids=self.card.category_ids)
+
+    def scaled(self, frame: Frame) -> tuple[np.ndarray, tuple[int, int]]:
+        """A whole frame at the scale that the network works at, and its original width and height."""
+        pixels, size = self._scaled(self._read(frame))
+        return pixels.array, size
 
     @property
     def _is_tiled(self) -> bool:
@@ -131,7 +145,7 @@ class Model:
 
     def _in_tiles(self, array: np.ndarray, min_score: float) -> Boxes:
         """Through the tiles that were asked for, or else through the largest windows that fit in memory."""
-        low_score = min(min_score, EVALUATION_SCORE)  # Merging sees the same boxes at any threshold.
+        low_score = min(min_score, self.least_score)  # Merging sees the same boxes at any threshold.
 
         def detect(tiles: list[np.ndarray]) -> list[Boxes]:
             if not self._is_tiled:
@@ -160,7 +174,7 @@ class Model:
         if self.skipper is None:
             return self._single_pass(arrays, min_score)
         (array,) = arrays
-        regions = self.skipper.regions(array, self.network.size_divisor)
+        regions = self.skipper.regions(array, self.network.traits.size_divisor)
         if regions is None:
             return self._single_pass(arrays, min_score)
         if not regions.pixels:
@@ -169,19 +183,19 @@ class Model:
 
     def _single_pass(self, arrays: Sequence[np.ndarray], min_score: float) -> list[Boxes]:
         square = self.resize.max_side if self.resize.letterbox else None
-        rows = self._run(padded_batch(arrays, self.network.size_divisor, square or 0), min_score)
+        rows = self._run(padded_batch(arrays, self.network.traits.size_divisor, square or 0), min_score)
         return [self._to_boxes(rows[rows[:, 6] == index], array, min_score) for index, array in enumerate(arrays)]
 
     def _run(self, images: np.ndarray, min_score: float) -> np.ndarray:
-        return self.network(images, min_score if self.network.vote_iou is None else min(min_score, LEAST_VOTER))
+        return self.network(images, min_score if self.network.traits.vote_iou is None else min(min_score, LEAST_VOTER))
 
     def _to_boxes(self, rows: np.ndarray, array: np.ndarray, min_score: float) -> Boxes:
         xyxy = np.clip(rows[:, :4], 0, np.array(_size(array) * 2, np.float32))
         candidates = Boxes(xyxy, rows[:, 5], rows[:, 4], names=self.names)[area(xyxy) > 0]
         boxes = candidates[candidates.scores >= min_score]
-        if self.network.nms_iou is not None:
-            boxes = nms(boxes, self.network.nms_iou)
-        return boxes if self.network.vote_iou is None else vote(boxes, candidates, self.network.vote_iou)
+        if self.network.traits.nms_iou is not None:
+            boxes = nms(boxes, self.network.traits.nms_iou)
+        return boxes if self.network.traits.vote_iou is None else vote(boxes, candidates, self.network.traits.vote_iou)
 
 
 def _size(array: np.ndarray) -> tuple[int, int]:

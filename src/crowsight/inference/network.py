@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from crowsight.images.pixels import PAD_VALUE
-from crowsight.inference.fast_path import Cost
+from crowsight.inference.fast_path import Traits
 
 _MAPS_ALIVE = 3
 _LEAST_FRAME = 1 << 23
@@ -16,9 +16,7 @@ _LEAST_FRAME = 1 << 23
 class Network(Protocol):
     """A detector in some runtime. Several threads may call it at once."""
 
-    size_divisor: int
-    nms_iou: float | None
-    vote_iou: float | None
+    traits: Traits
     description: str
     """The runtime and precision, in words for the user."""
     batch_pixels: int
@@ -30,9 +28,9 @@ class Network(Protocol):
         """From uint8 images (batch, height, width, bands) to the rows of `Detector.decode`."""
 
 
-def pixels_that_fit(cost: Cost, value_bytes: int, memory_bytes: float = 1e9) -> int:
+def pixels_that_fit(traits: Traits, value_bytes: int, memory_bytes: float = 1e9) -> int:
     """The largest frame that takes one pass. It never follows free memory, which would make results vary."""
-    return max(int(memory_bytes / (_MAPS_ALIVE * cost.values * value_bytes)), _LEAST_FRAME)
+    return max(int(memory_bytes / (_MAPS_ALIVE * traits.values * value_bytes)), _LEAST_FRAME)
 
 
 def round_up(length: int, divisor: int) -> int:

@@ -3,7 +3,7 @@
 Only the inputs and weights of convolutions are rounded, so the last maps and all box arithmetic stay float32.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -15,12 +15,12 @@ _LARGEST_WEIGHT = 63
 """Seven bits. Without VNNI, x86 adds two products in 16 bits, which eight-bit weights would overflow."""
 
 
-def quantize(graph: bytes, calibration: Iterable[Sequence[np.ndarray]]) -> bytes:
-    """`calibration` yields typical inputs of the graph, from which each value's range is taken."""
+def quantize(graph: bytes, calibration: Sequence[Sequence[np.ndarray]]) -> bytes:
+    """`calibration` holds typical inputs of the graph, from which each value's range is taken."""
     model = onnx.load_from_string(graph)
     weights = {each.name: each for each in model.graph.initializer}
     convolutions = [node for node in model.graph.node if node.op_type == "Conv" and node.input[1] in weights]
-    ranges = _measure_ranges(model, sorted({node.input[0] for node in convolutions}), calibration)
+    ranges = _measure_ranges(model, list(dict.fromkeys(node.input[0] for node in convolutions)), calibration)
 
     nodes: list[onnx.NodeProto] = []
     for name in dict.fromkeys(node.input[1] for node in convolutions):
@@ -37,14 +37,21 @@ def quantize(graph: bytes, calibration: Iterable[Sequence[np.ndarray]]) -> bytes
 
 
 def _measure_ranges(
-    model: onnx.ModelProto, names: Sequence[str], calibration: Iterable[Sequence[np.ndarray]]
+    model: onnx.ModelProto, names: Sequence[str], calibration: Sequence[Sequence[np.ndarray]]
 ) -> dict[str, tuple[float, float]]:
     probe = onnx.ModelProto()
     probe.CopyFrom(model)
     probe.graph.output.extend(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names)
     run = Runner(probe.SerializeToString())
-    extremes = np.array([[(each.min(), each.max()) for each in run(*inputs)[1:]] for inputs in calibration])
-    extremes = extremes.reshape(len(extremes), len(names), 2)
+
+    def measure(*inputs: np.ndarray) -> np.ndarray:
+        return np.array([(each.min(), each.max()) for each in run(*inputs)[1:]]).reshape(-1, 2)
+
+    extremes = np.array([measure(*inputs) for inputs in calibration])
+    # The pixels themselves keep their whole range, however dull the calibration images are.
+    images, *others = calibration[0]
+    black_and_white = np.stack([np.zeros_like(images[0]), np.full_like(images[0], 255)])
+    extremes[0, :1] = measure(black_and_white, *others)[:1]
     lows, highs = extremes[..., 0].min(axis=0, initial=0), extremes[..., 1].max(axis=0, initial=1e-6)
     return dict(zip(names, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
 
@@ -60,11 +67,14 @@ def _round_weights(graph: onnx.GraphProto, weights: onnx.TensorProto) -> onnx.No
 
 
 def _round_values(graph: onnx.GraphProto, name: str, low: float, high: float) -> list[onnx.NodeProto]:
-    scale = (high - low) / 255
-    steps = _add_steps(graph, name, np.array(scale, np.float32), np.array(round(-low / scale), np.uint8))
+    # Zero stays zero: with any offset, OpenVINO falls back to float or to a far slower kernel.
+    scale, zero = (
+        (max(-low / 128, high / 127), np.zeros((), np.int8)) if low < 0 else (high / 255, np.zeros((), np.uint8))
+    )
+    steps = _add_steps(graph, name, np.array(scale, np.float32), zero)
     return [
-        helper.make_node("QuantizeLinear", [f"{name}.float", *steps], [f"{name}.uint8"]),
-        helper.make_node("DequantizeLinear", [f"{name}.uint8", *steps], [name]),
+        helper.make_node("QuantizeLinear", [f"{name}.float", *steps], [f"{name}.int8"]),
+        helper.make_node("DequantizeLinear", [f"{name}.int8", *steps], [name]),
     ]
 
 

@@ -23,7 +23,6 @@ from crowsight.images.values import Values, to_pixels
 from crowsight.inference.jobs.settings import RasterSettings
 from crowsight.inference.jobs.window_store import WindowStore
 from crowsight.inference.model import Model
-from crowsight.inference.settings import EVALUATION_SCORE
 from crowsight.tiling.cut import scale_boxes
 from crowsight.tiling.merge import merge_tiles
 from crowsight.tiling.windows import lay_windows
@@ -60,7 +59,7 @@ def detect_raster(
         found = [store.recall(index, len(windows)) for index in range(len(windows))]
         waiting = [index for index, boxes in enumerate(found) if boxes is None]
         with closing(_read(raster, windows[waiting], scaled / sides)) as values:
-            results = _detect(model, values, bands, min(min_score, EVALUATION_SCORE))
+            results = _detect(model, values, bands, min(min_score, model.least_score))
             for index, boxes in zip(waiting, results, strict=True):
                 kept = found[index] = boxes[(boxes.scores >= min_score) | _near_edge(boxes, windows[index], overlap)]
                 store.keep(index, len(windows), kept)

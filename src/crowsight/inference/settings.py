@@ -7,9 +7,6 @@ from crowsight.core.errors import CrowsightError
 from crowsight.core.settings import check_settings, setting
 from crowsight.tiling.grid import parse_grid
 
-EVALUATION_SCORE = 0.01
-"""The threshold for scoring a model: low enough that AP no longer depends on it."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class InferenceSettings:

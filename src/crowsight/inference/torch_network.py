@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from crowsight.inference.fast_path import Cost
+from crowsight.inference.fast_path import Traits
 from crowsight.inference.network import pixels_that_fit, round_up
 from crowsight.models.detector import Detector
 
@@ -19,16 +19,15 @@ class TorchNetwork:
     def __init__(self, detector: Detector, bands: int, device: torch.device, half: bool) -> None:
         self._detector, self._device, self._half = detector, device, half
         self._turn = threading.Lock()
-        self.size_divisor, self.nms_iou, self.vote_iou = detector.size_divisor, detector.nms_iou, detector.vote_iou
+        self.traits = measure_traits(detector, bands)
         self.description = f"PyTorch on {device}, {'half precision' if half else 'float32'}"
-        cost = measure_cost(detector, bands)
         if device.type == "cuda":
             # A quarter of the card leaves room for a training run.
             memory = torch.cuda.get_device_properties(device).total_memory / 4
-            self.max_pixels = pixels_that_fit(cost, 2 if half else 4, min(memory, 8e9))
+            self.max_pixels = pixels_that_fit(self.traits, 2 if half else 4, min(memory, 8e9))
             self.batch_pixels = min(self.max_pixels, 1 << 24)
         else:
-            self.max_pixels, self.batch_pixels = pixels_that_fit(cost, 4), 1 << 19
+            self.max_pixels, self.batch_pixels = pixels_that_fit(self.traits, 4), 1 << 19
 
     def __call__(self, images: np.ndarray, min_score: float) -> np.ndarray:
         # Pixels travel as bytes, a quarter of their size as floats, and stay channels-last.
@@ -40,7 +39,7 @@ class TorchNetwork:
             return self._detector.decode([output.float() for output in outputs], threshold).cpu().numpy()
 
 
-def measure_cost(detector: Detector, bands: int) -> Cost:
+def measure_traits(detector: Detector, bands: int) -> Traits:
     side = round_up(64, detector.size_divisor)
     multiplications, values = [0], [side * side * bands]
 
@@ -57,7 +56,14 @@ def measure_cost(detector: Detector, bands: int) -> Cost:
         detector(torch.zeros(1, bands, side, side, device=next(detector.parameters(), torch.empty(0)).device))
     for hook in hooks:
         hook.remove()
-    return Cost(max(sum(multiplications) / side**2, 1), max(values) / side**2)
+    return Traits(
+        size_divisor=detector.size_divisor,
+        nms_iou=detector.nms_iou,
+        vote_iou=detector.vote_iou,
+        least_score=detector.least_score,
+        multiplications=sum(multiplications) / side**2,
+        values=max(values) / side**2,
+    )
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from crowsight.inference.fast_path import FastPath
 from crowsight.inference.network import round_up
 from crowsight.inference.runtime import Runner
 from crowsight.inference.stored import StoredGraph
-from crowsight.inference.torch_network import measure_cost
+from crowsight.inference.torch_network import measure_traits
 from crowsight.models.detector import Detector
 
 OPSET = 18
@@ -46,10 +46,7 @@ def trace_detector(detector: Detector, card: ModelCard) -> StoredGraph:
         lines = [line for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
         raise ExportError(lines[-1].strip()[:200]) from error
     del graph.graph.output[1:]
-    cost = measure_cost(module.detector, bands)
-    fast_path = FastPath(
-        size_divisor=detector.size_divisor, nms_iou=detector.nms_iou, vote_iou=detector.vote_iou, cost=cost
-    )
+    fast_path = FastPath(traits=measure_traits(module.detector, bands))
     return StoredGraph(card, fast_path, graph.SerializeToString(), int8=False)
 
 

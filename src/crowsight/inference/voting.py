@@ -6,7 +6,7 @@ from crowsight.core.boxes import Boxes
 from crowsight.core.geometry import iou
 from crowsight.tiling.overlaps import Overlaps
 
-LEAST_VOTER = 0.05
+LEAST_VOTER = 0.2
 """The score that gives a vote. It is fixed, so that the user's threshold never moves a box."""
 
 

@@ -4,19 +4,19 @@ import onnx
 
 from crowsight.core.card import Bands, ModelCard, Resize
 from crowsight.images.pixels import PAD_VALUE
-from crowsight.inference.fast_path import FastPath
+from crowsight.inference.fast_path import Traits
 from crowsight.inference.voting import LEAST_VOTER
 
 NETWORK = "network/"
 """The prefix of the bare network's nodes and values."""
 
 
-def wrapper_model(card: ModelCard, fast_path: FastPath, network: onnx.ModelProto) -> onnx.ModelProto:
+def wrapper_model(card: ModelCard, traits: Traits, network: onnx.ModelProto) -> onnx.ModelProto:
     """Surround a network whose names begin with `NETWORK`."""
     source = f"{'float' if card.bands.low else 'uint8'}[height, width, {card.bands.count}] image"
-    before = _channels(card.bands) + _scale(card.resize) + _pad(card.resize, fast_path.size_divisor)
-    before += _threshold(card.score_threshold, fast_path.vote_iou)
-    after = _clip() + _rank(fast_path.nms_iou, len(card.names)) + _vote(fast_path.vote_iou) + _unscale()
+    before = _channels(card.bands) + _scale(card.resize) + _pad(card.resize, traits.size_divisor)
+    before += _threshold(card.score_threshold, traits.vote_iou)
+    after = _clip() + _rank(traits.nms_iou, len(card.names)) + _vote(traits.vote_iou) + _unscale()
     graph = onnx.parser.parse_graph(f"""
         crowsight ({source}) => (float[count, 4] boxes, float[count] scores, int64[count] labels)
         <int64[1] i0 = {{0}}, int64[1] i1 = {{1}}, int64[1] i4 = {{4}}, float f0 = {{0.0}}>

@@ -14,12 +14,12 @@ from crowsight.core.model_file import MODEL_FILE
 from crowsight.core.progress import log
 from crowsight.evaluation.score import score
 from crowsight.evaluation.thresholds import best_threshold, recall_curve
-from crowsight.inference.fast_path import FLOAT_GRAPH, INT8_GRAPH, RECORD, Cost
+from crowsight.inference.fast_path import FLOAT_GRAPH, INT8_GRAPH, RECORD, Traits
 from crowsight.inference.load import graph_model, live_model
 from crowsight.inference.network import padded_batch
 from crowsight.inference.quantize import quantize
 from crowsight.inference.settings import InferenceSettings
-from crowsight.inference.torch_network import measure_cost
+from crowsight.inference.torch_network import measure_traits
 from crowsight.inference.trace import ExportError, trace_detector
 from crowsight.models.detector import Detector
 from crowsight.models.store import save_detector
@@ -43,7 +43,7 @@ def finish_model(
     seconds: float = 20.0,
 ) -> ModelCard:
     """Save the run's model with its fast path, and with thresholds measured on that path."""
-    trial = _trial(measure_cost(detector, len(card.bands.order)), plan, val, seed, seconds)
+    trial = _trial(measure_traits(detector, len(card.bands.order)), plan, val, seed, seconds)
     try:
         floats = trace_detector(detector, card)
     except ExportError as error:
@@ -52,7 +52,9 @@ def finish_model(
         save_detector(run_folder / MODEL_FILE, detector, card)
         return card
 
-    int8 = floats._replace(graph=quantize(floats.graph, _calibration(plan, detector.size_divisor, seed)), int8=True)
+    int8 = floats._replace(
+        graph=quantize(floats.graph, list(_calibration(plan, detector.size_divisor, seed))), int8=True
+    )
     found = [trial.detect(graph_model(stored, InferenceSettings())) for stored in (floats, int8)]
     float_ap, int8_ap = (score(trial.truth, each, "coco").AP for each in found)
     is_exact = float_ap - int8_ap <= MOST_AP_LOST
@@ -68,16 +70,16 @@ def finish_model(
 
 def finish_seconds(detector: Detector, card: ModelCard, plan: Plan, val: Dataset, seconds: float = 20.0) -> float:
     """How long `finish_model` takes on two cores of a recent processor."""
-    cost = measure_cost(detector, len(card.bands.order))
-    return 3 + _trial(cost, plan, val, 0, seconds).pixels * _seconds_a_pixel(cost)
+    traits = measure_traits(detector, len(card.bands.order))
+    return 3 + _trial(traits, plan, val, 0, seconds).pixels * _seconds_a_pixel(traits)
 
 
-def _seconds_a_pixel(cost: Cost) -> float:
-    return 1.5e-8 + cost.multiplications * 1.5e-11
+def _seconds_a_pixel(traits: Traits) -> float:
+    return 1.5e-8 + traits.multiplications * 1.5e-11
 
 
-def _trial(cost: Cost, plan: Plan, val: Dataset, seed: int, seconds: float) -> Trial:
-    return Trial.within(seconds / 2 / _seconds_a_pixel(cost), val, plan, seed)
+def _trial(traits: Traits, plan: Plan, val: Dataset, seed: int, seconds: float) -> Trial:
+    return Trial.within(seconds / 2 / _seconds_a_pixel(traits), val, plan, seed)
 
 
 def _with_thresholds(card: ModelCard, truth: Dataset, found: Dataset) -> ModelCard:

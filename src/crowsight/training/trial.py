@@ -10,7 +10,6 @@ from crowsight.core.card import Resize
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.images.pixels import Pixels
 from crowsight.inference.model import Model
-from crowsight.inference.settings import EVALUATION_SCORE
 from crowsight.tiling.plan import Plan, make_plan, resized_sides
 from crowsight.tiling.settings import TilingSettings
 
@@ -58,5 +57,5 @@ class Trial:
         if self.tiles is None:
             return model.detect(self.truth)
         plan, chosen = self.tiles
-        found = model.with_resize(Resize()).predict_many(chosen, EVALUATION_SCORE, lambda at: Pixels(plan[at].pixels))
+        found = model.with_resize(Resize()).predict_many(chosen, model.least_score, lambda at: Pixels(plan[at].pixels))
         return Dataset.from_frames(zip(self.truth.frames, found, strict=True), model.names)

@@ -8,7 +8,6 @@ import torch
 from crowsight.core.card import ModelCard
 from crowsight.core.dataset import Dataset
 from crowsight.inference.load import live_model
-from crowsight.inference.settings import EVALUATION_SCORE
 from crowsight.tiling.plan import make_plan, resized_sides
 from crowsight.training.learner import Learner
 from crowsight.training.loader import Loader
@@ -19,7 +18,8 @@ from crowsight.training.team import Team
 def detect_together(dataset: Dataset, learner: Learner, card: ModelCard, team: Team) -> Dataset:
     """Each rank runs its share of the frames, and all get every result."""
     share = dataset.select(np.array_split(np.arange(len(dataset)), team.size)[team.rank])
-    found = live_model(learner.averaged, card, team.device).predict_many(share.frames, EVALUATION_SCORE)
+    model = live_model(learner.averaged, card, team.device)
+    found = model.predict_many(share.frames, model.least_score)
     boxes = [frame_boxes for part in team.gather(list(found)) for frame_boxes in part]
     return Dataset.from_frames(zip(dataset.frames, boxes, strict=True), dataset.names)
 
