@@ -87,3 +87,12 @@ def test_classes_stay_apart():
 def test_boxes_are_exact_at_coordinate_50_000():
     found = [Boxes([[70.5, 20, 74.5, 24]]), Boxes([[10.5, 20, 14.5, 24]])]
     assert rows(merge_tiles(found, PAIR + 50_000, (60_000, 60_000))) == [[50_070.5, 50_020, 50_074.5, 50_024]]
+
+
+def test_noise_neither_shapes_an_object_nor_keeps_its_fragment_from_it():
+    whole, fragment = Boxes([[25, 10, 45, 30]], scores=[0.8]), [85, 10, 100, 30]
+    with_noise = Boxes([fragment, [85, 10, 95, 30]], scores=[0.9, 0.02])
+    merged = merge_tiles([with_noise, whole], PAIR, (160, 100))
+    assert rows(merged[merged.scores > 0.1]) == [[85, 10, 105, 30]]
+    noise = Boxes([[25, 10, 90, 30]], scores=[0.02])
+    assert rows(merge_tiles([Boxes([fragment]), noise], PAIR, (160, 100))) == [fragment]

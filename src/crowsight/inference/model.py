@@ -16,6 +16,7 @@ from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import area
 from crowsight.core.progress import track
 from crowsight.core.threads import map_ahead
+from crowsight.images.header import is_raster
 from crowsight.images.pixels import Pixels, resize, scaled_size
 from crowsight.images.read import ImageSource, read_frame, read_image
 from crowsight.inference.network import Network, padded_batch
@@ -24,7 +25,7 @@ from crowsight.inference.skipping import Skipper
 from crowsight.inference.tiled import detect_tiled
 from crowsight.inference.voting import LEAST_VOTER, vote
 from crowsight.tiling.cut import scale_boxes
-from crowsight.tiling.merge import nms
+from crowsight.tiling.merge import WEAKEST_SHARE, nms
 
 Reader = Callable[[Any], Pixels]
 _WINDOW_OVERLAP = 0.125
@@ -72,6 +73,10 @@ class Model:
         rule = self.card.resize.with_max_side(self.settings.max_side)
         return Resize(max(rule.stretch), letterbox=True) if rule.stretch and self._is_tiled else rule
 
+    def score_before_merging(self, min_score: float) -> float:
+        """The threshold for tiles and windows that leaves `min_score` only filtering what is merged from them."""
+        return min(min_score, max(self.least_score, WEAKEST_SHARE * min_score))
+
     def with_resize(self, rule: Resize) -> Self:
         """The same network under another rule; `Resize()` takes pixels as they are."""
         card = msgspec.structs.replace(self.card, resize=rule)
@@ -79,7 +84,12 @@ class Model:
 
     def predict(self, image: ImageSource, min_score: float | None = None) -> Boxes:
         """The objects in a file, a PIL image or an RGB array, best first. The default threshold is the model's."""
-        return self._detect([self._prepare(self._read(image))], score_threshold(self.card, min_score))[0]
+        threshold = score_threshold(self.card, min_score)
+        if isinstance(image, str | Path) and is_raster(Path(image)):
+            from crowsight.inference.raster import detect_raster  # GDAL is optional, and slow to import.
+
+            return detect_raster(self, Path(image), threshold)
+        return self._detect([self._prepare(self._read(image))], threshold)[0]
 
     def predict_many(
         self, images: Iterable[Any], min_score: float | None = None, read: Reader | None = None
@@ -145,7 +155,7 @@ class Model:
 
     def _in_tiles(self, array: np.ndarray, min_score: float) -> Boxes:
         """Through the tiles that were asked for, or else through the largest windows that fit in memory."""
-        low_score = min(min_score, self.least_score)  # Merging sees the same boxes at any threshold.
+        low_score = self.score_before_merging(min_score)
 
         def detect(tiles: list[np.ndarray]) -> list[Boxes]:
             if not self._is_tiled:

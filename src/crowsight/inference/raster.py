@@ -39,10 +39,10 @@ _MOST_PIXELS = 10**12
 
 
 def detect_raster(
-    model: Model, path: Path, min_score: float, settings: RasterSettings, store: WindowStore | None = None
+    model: Model, path: Path, min_score: float, settings: RasterSettings | None = None, store: WindowStore | None = None
 ) -> Boxes:
     """One box an object, in the raster's pixels. Windows that `store` already holds are not run again."""
-    store = store or WindowStore()
+    settings, store = settings or RasterSettings(), store or WindowStore()
     with open_raster(path, core_count()) as raster:
         bands, sides = _bands(raster, model.card.bands, settings), np.array([raster.width, raster.height])
         scaled = np.maximum(np.rint(sides * _scale(raster, model, settings)), 1).astype(np.int64)
@@ -59,7 +59,7 @@ def detect_raster(
         found = [store.recall(index, len(windows)) for index in range(len(windows))]
         waiting = [index for index, boxes in enumerate(found) if boxes is None]
         with closing(_read(raster, windows[waiting], scaled / sides)) as values:
-            results = _detect(model, values, bands, min(min_score, model.least_score))
+            results = _detect(model, values, bands, model.score_before_merging(min_score))
             for index, boxes in zip(waiting, results, strict=True):
                 kept = found[index] = boxes[(boxes.scores >= min_score) | _near_edge(boxes, windows[index], overlap)]
                 store.keep(index, len(windows), kept)

@@ -14,13 +14,14 @@ _BLACK = (0, 0, 0)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _OUTWARDS = np.array([-1, -1, 1, 1])
 _SMALL_SIDE = 48
+_ROOM_FOR_A_LABEL = 200
 _LONGEST_NAME = 24
 
 
 def draw_boxes(rgb: np.ndarray, boxes: Boxes) -> np.ndarray:
     """A copy of the picture with an outline round each box, and the count of each class in a corner.
 
-    Outlines lie outside their boxes and never cover a small object. A label is drawn only where it hides no box.
+    Outlines lie outside their boxes and never cover a small object. A label is drawn only where there is room.
     """
     picture, taken = rgb.copy(), np.zeros(rgb.shape[:2], bool)
     line = max(round(max(rgb.shape[:2]) / 1500), 1)
@@ -34,17 +35,18 @@ def draw_boxes(rgb: np.ndarray, boxes: Boxes) -> np.ndarray:
         for inset in range(-1, line):
             corners = (x1 + inset, y1 + inset), (x2 - 1 - inset, y2 - 1 - inset)
             cv2.rectangle(picture, *corners, _BLACK if inset < 0 else colour)
-    small = boxes.sides.max(axis=1, initial=0) <= _SMALL_SIDE
+    sides = boxes.sides.max(axis=1, initial=0)
+    small = sides <= _SMALL_SIDE
     for x1, y1, x2, y2 in objects[small]:
         picture[y1:y2, x1:x2] = rgb[y1:y2, x1:x2]
-    for x1, y1, x2, y2 in np.maximum(outlines[small], 0):
+    for x1, y1, x2, y2 in np.maximum(outlines[sides <= _ROOM_FOR_A_LABEL], 0):
         taken[y1:y2, x1:x2] = True
 
     size = 0.3 + 0.1 * line
     _draw_legend(picture, taken, boxes, 1.5 * size)
     for row, (x1, y1, x2, y2) in enumerate(outlines.tolist()):
-        score = f"{boxes.scores[row]:.2f}"
-        tag = _tag(score if small[row] else f"{_name(boxes, boxes.labels[row])} {score}", colours[row], size)
+        name = "" if small[row] or len(boxes.names) == 1 else f"{_name(boxes, boxes.labels[row])} "
+        tag = _tag(f"{name}{boxes.scores[row]:.2f}", colours[row], size)
         height, width = tag.shape[:2]
         _place(picture, taken, tag, [(x1, y1 - height), (x1, y2), (x2, y1), (x1 - width, y1), (x1 + line, y1 + line)])
     return picture

@@ -8,6 +8,10 @@ from crowsight.core.boxes import Boxes
 from crowsight.core.geometry import clip, iou
 from crowsight.tiling.overlaps import Overlaps
 
+WEAKEST_SHARE = 0.25
+"""A box with less than this share of its object's best score is noise, and does not shape it. So a detector need
+report nothing below this share of the threshold."""
+
 _PAIRS_AT_ONCE = 1_000_000
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 _SLACK = 2
@@ -55,13 +59,15 @@ def merge_tiles(
     cut = ((np.abs(xyxy - seen) <= margin) & (seen != frame)).any(axis=1)
     objects = _join(*_matches(boxes.replace(xyxy=xyxy), view, seen, cut), view)
 
+    scores = np.zeros(len(boxes), np.float32)
+    np.maximum.at(scores, objects, boxes.scores)
     order = np.lexsort((-boxes.scores, view == len(found), cut, objects))
+    order = order[boxes.scores[order] >= WEAKEST_SHARE * scores[objects[order]]]
     starts = np.flatnonzero(np.diff(objects[order], prepend=-1))
     best = order[starts]
     joined = np.maximum.reduceat(xyxy[order] * _OUTWARDS, starts) * _OUTWARDS
-    scores = np.maximum.reduceat(boxes.scores[order], starts)
-    merged = boxes[best].replace(xyxy=np.where(cut[best, None], joined, xyxy[best]), scores=scores)
-    return merged[np.argsort(-scores, kind="stable")]
+    merged = boxes[best].replace(xyxy=np.where(cut[best, None], joined, xyxy[best]), scores=scores[objects[best]])
+    return merged[np.argsort(-merged.scores, kind="stable")]
 
 
 def _survivors(xyxy: np.ndarray, overlaps: Overlaps, threshold: float) -> np.ndarray:
@@ -87,7 +93,8 @@ def _matches(boxes: Boxes, view: np.ndarray, seen: np.ndarray, cut: np.ndarray) 
     both_ends = cut[a] & cut[b] & (a_part != xyxy[a]).any(axis=1) & (b_part != xyxy[b]).any(axis=1)
     same = agreement >= np.where(both_ends, _SAME_LARGE_OBJECT, _SAME_OBJECT)
     a, b, agreement = a[same], b[same], agreement[same]
-    order = np.lexsort((-agreement, -np.minimum(boxes.scores[a], boxes.scores[b]), cut[a] | cut[b]))
+    weaker, stronger = np.sort([boxes.scores[a], boxes.scores[b]], axis=0)
+    order = np.lexsort((-agreement, -weaker, cut[a] | cut[b], weaker < WEAKEST_SHARE * stronger))
     return a[order], b[order]
 
 

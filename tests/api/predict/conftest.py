@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from crowsight.core.card import ModelCard
+from crowsight.inference.fast_path import Traits
 from crowsight.inference.model import Model
 from crowsight.inference.settings import InferenceSettings
 
@@ -13,7 +14,8 @@ from crowsight.inference.settings import InferenceSettings
 class Blobs:
     """A perfect network for bright rectangles: red is class 0 and green class 1, and brightness is the score."""
 
-    size_divisor, nms_iou, description, batch_pixels, max_pixels = 32, None, "blobs", 1, 10**8
+    traits = Traits(size_divisor=32, nms_iou=None, vote_iou=None, least_score=0.01, multiplications=1, values=1)
+    description, batch_pixels, max_pixels = "blobs", 1, 10**8
 
     def __init__(self):
         self.calls, self.dies_at = 0, None

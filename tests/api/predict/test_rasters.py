@@ -149,3 +149,8 @@ def test_a_cut_raster_is_an_error(survey, layout):
     Path("a.tif").write_bytes(Path("a.tif").read_bytes()[:500_000])
     outcome = survey("a.tif", "--out", "found.json")
     assert outcome.status == 1 and "a.tif is not a readable image" in outcome.err
+
+
+def test_a_model_takes_a_raster_by_window_in_python_too(survey):
+    save("a.tif", survey.scene(OBJECTS, (1200, 1200)))
+    assert sorted(survey.model().predict("a.tif").xyxy.tolist()) == OBJECTS and survey.network.calls == 9
