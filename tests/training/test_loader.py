@@ -145,7 +145,9 @@ def test_rare_classes_are_drawn_more_often(strategy):
 def test_false_alarms_come_back_as_tiles_but_true_finds_do_not():
     dataset = imaginary(2, Boxes([[100, 100, 120, 120]], names=["a"]))
     plan = loader_of(dataset).plan
-    found = Boxes([[101, 100, 120, 121], [990, 500, 1000, 510], [300, 300, 310, 310]], None, [0.9, 0.8, 0.01], names="a")
+    found = Boxes(
+        [[101, 100, 120, 121], [990, 500, 1000, 510], [300, 300, 310, 310]], None, [0.9, 0.8, 0.01], names="a"
+    )
     tiles = false_alarm_tiles(plan, np.array([1]), Dataset.from_frames([(dataset.frames[1], found)]), most=5)
     assert tiles == [[1, 904, 457, 1000, 553]]
     assert len(with_tiles(plan, tiles)) == len(plan) + 1

@@ -14,7 +14,16 @@ from crowsight.core.model_file import read_arrays
 from crowsight.training.learner import Learner
 from crowsight.training.run_folder import RunFolder
 
-SETTINGS = {"epochs": 3, "batch_size": 8, "device": "cpu", "keep_every": 1, "average": True, "hard_background": True}
+SETTINGS = {
+    "epochs": 3,
+    "batch_size": 6,
+    "tile_size": 96,
+    "overlap": 0,
+    "device": "cpu",
+    "keep_every": 1,
+    "average": True,
+    "hard_background": True,
+}
 
 KILLED_WHILE_SAVING = f"""
 import os, signal, sys
@@ -72,7 +81,9 @@ def test_kill_in_the_middle_of_a_save(scenes, unbroken, tmp_path, start_program,
 
 
 @pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 1), (signal.SIGTERM, 9)])
-def test_a_signal_saves_first_and_leaves_a_usable_model(dataset, unbroken, tmp_path, monkeypatch, no_export, number, step):
+def test_a_signal_saves_first_and_leaves_a_usable_model(
+    dataset, unbroken, tmp_path, monkeypatch, no_export, number, step
+):
     signal_at_step(monkeypatch, step, number)
     previous = signal.signal(number, signal.default_int_handler)
     try:

@@ -7,7 +7,15 @@ import numpy as np
 from crowsight.api.train import write_run
 from crowsight.core.model_file import read_arrays
 
-SETTINGS = {"epochs": 2, "batch_size": 4, "device": "cpu", "mixed_precision": False, "optimizer": "sgd"}
+SETTINGS = {
+    "epochs": 2,
+    "batch_size": 4,
+    "tile_size": 96,
+    "overlap": 0,
+    "device": "cpu",
+    "mixed_precision": False,
+    "optimizer": "sgd",
+}
 PROGRAM = f"""
 import sys
 from crowsight.api.train import write_run

@@ -31,9 +31,9 @@ def metrics(run):
 
 def test_train_predict_and_score(cli, scenes, tmp_path):
     run, found = tmp_path / "run", tmp_path / "found.json"
-    trained = cli("train", scenes, "--out", run, "--megapixels", 40, "--batch-size", 8, "--keep-every", 30)
+    trained = cli("train", scenes, "--out", run, "--megapixels", 24, "--batch-size", 4, "--keep-every", 10)
     assert trained.status == 0, trained.err
-    assert "Chose tiles of 128 px" in trained.err and "Foreground" in trained.err
+    assert "Chose tiles of 160 px" in trained.err and "Foreground" in trained.err
     assert cli("predict", run, scenes / "val", "--out", found, "--min-score", 0.01, "--no-skip").status == 0
     by_model = json.loads(cli("eval", scenes, "--model", run, "--json").out)
     by_file = json.loads(cli("eval", scenes, "--results", found, "--json").out)
@@ -41,12 +41,12 @@ def test_train_predict_and_score(cli, scenes, tmp_path):
     assert by_file["AP"] == pytest.approx(by_model["AP"], abs=0.02)
 
     rows = metrics(run)
-    assert 40 <= float(rows[-1]["megapixels"]) < 40.2 and float(rows[-1]["loss"]) < float(rows[0]["loss"])
+    assert 24 <= float(rows[-1]["megapixels"]) < 24.2 and float(rows[-1]["loss"]) < float(rows[0]["loss"])
     assert max(float(row["AP"] or 0) for row in rows) == pytest.approx(by_model["AP"], abs=0.02)
     record = json.loads((run / "run.json").read_text())
-    assert record["finished"] and record["versions"]["torch"] and record["settings"]["tile_size"] == 128
+    assert record["finished"] and record["versions"]["torch"] and record["settings"]["tile_size"] == 160
     assert all(Image.open(run / name).width > 500 for name in ("curves.png", "samples.jpg"))
-    assert read_card(run / "epochs" / "0030.safetensors").names == read_card(run).names
+    assert read_card(run / "epochs" / "0010.safetensors").names == read_card(run).names
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,9 @@ def test_every_strategy_and_recipe_runs_through_the_loop(dataset, tmp_path, no_e
 
 
 def test_flags_override_a_recipe():
-    settings = TrainSettings(**with_recipe({"recipe": "crow-paper", "model": "yolov4", "minutes": 5, "overlap": 0}, None))
+    settings = TrainSettings(
+        **with_recipe({"recipe": "crow-paper", "model": "yolov4", "minutes": 5, "overlap": 0}, None)
+    )
     assert (settings.minutes, settings.epochs, settings.overlap, settings.mosaic) == (5, None, 0, True)
     assert (settings.max_side, settings.tile_size, settings.frame_scale, settings.min_visibility) == (1024, 512, 1, 0)
 
@@ -109,7 +111,9 @@ def test_fine_tuning_keeps_what_is_known_of_shared_classes():
 def test_init_takes_a_run_with_other_classes_and_tensorboard_logs(dataset, tmp_path, no_export):
     pytest.importorskip("tensorboard")
     write_run(dataset, tmp_path / "first", **QUICK)
-    other = replace(dataset, boxes=dataset.boxes.replace(labels=dataset.boxes.labels % 2, names=["car", "x"]), category_ids=())
+    other = replace(
+        dataset, boxes=dataset.boxes.replace(labels=dataset.boxes.labels % 2, names=["car", "x"]), category_ids=()
+    )
     write_run(other, tmp_path / "second", init=tmp_path / "first", learning_rate=0, tensorboard=True, **QUICK)
     first, second = (read_arrays(tmp_path / name / "model.safetensors") for name in ("first", "second"))
     stem = next(name for name in first if name.endswith("stages.0.0.conv.weight"))

@@ -15,7 +15,7 @@ from crowsight.tiling.settings import TilingSettings
 
 _ENOUGH_PIXELS = 24
 """An object of this side gains little from more resolution."""
-_TILE_SIZES = (128, 1024)
+_TILE_SIZES = (160, 1024)
 _TILE_PER_OBJECT = 1.5
 _FRAME_SHARE = 0.1
 """Of the pixels that the tiles hold."""

@@ -25,12 +25,20 @@ class Augmentation:
     """The chance, for each, of noise, grey and blur."""
 
 
-AUGMENTATIONS = {
+_AUGMENTATIONS = {
     "upright": Augmentation(shift=0.25, zoom=1.28, mirror=True, light=0.2),
     "overhead": Augmentation(shift=0.25, zoom=1.28, mirror=True, turn=True, light=0.2),
     "study": Augmentation(mirror=True, degrees=20, degrade=0.1),
     "none": Augmentation(),
 }
+_OVERHEAD_SHARE = 0.7
+
+
+def augmentation_at(name: str, progress: float) -> Augmentation:
+    """`auto` turns images over early, against overfitting, and ends upright, so that slanted views lose nothing."""
+    if name == "auto":
+        name = "overhead" if progress < _OVERHEAD_SHARE else "upright"
+    return _AUGMENTATIONS[name]
 
 
 class Transforms(NamedTuple):

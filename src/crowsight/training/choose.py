@@ -20,8 +20,8 @@ from crowsight.training.team import Team
 
 _PASSES = 100
 _MINUTES = (2, 120)
-_CPU_BATCH_PIXELS = 24 * 128**2
-_GPU_BATCH_PIXELS = 192 * 128**2
+_CPU_BATCH_PIXELS = 16 * 160**2
+_GPU_BATCH_PIXELS = 128 * 160**2
 _STEPS_AN_EPOCH = 50
 _SMALLEST_TILE = 256
 """For a family that names none: most have a wide view and coarse strides."""

@@ -10,7 +10,7 @@ from crowsight.core.threads import map_ahead
 from crowsight.images.pixels import resize
 from crowsight.models.detector import Targets
 from crowsight.tiling.plan import Plan
-from crowsight.training.augment import AUGMENTATIONS, random_transforms, recolour
+from crowsight.training.augment import augmentation_at, random_transforms, recolour
 from crowsight.training.cache import FrameCache
 from crowsight.training.mosaic import mosaic
 from crowsight.training.order import BatchOrder, canvas_sides, make_batches, repeat_factors, shuffle
@@ -51,11 +51,11 @@ class Loader:
         )
         return [batch._replace(seed=(settings.seed, number, place + 1)) for place, batch in enumerate(batches)]
 
-    def stream(self, orders: Iterable[BatchOrder], threads: int) -> Iterator[Batch]:
-        return map_ahead(self.load, orders, threads, ahead=2 * threads + 2)
+    def stream(self, orders: Iterable[BatchOrder], threads: int, progress: float = 0) -> Iterator[Batch]:
+        return map_ahead(lambda order: self.load(order, progress), orders, threads, ahead=2 * threads + 2)
 
-    def load(self, order: BatchOrder) -> Batch:
-        views = self.views(order)
+    def load(self, order: BatchOrder, progress: float = 0) -> Batch:
+        views = self.views(order, progress)
         objects = views.boxes.is_object
         images = torch.from_numpy(views.pixels)
         targets = Targets(
@@ -66,9 +66,9 @@ class Loader:
         )
         return Batch(images.pin_memory() if self._pin_memory else images, targets)
 
-    def views(self, order: BatchOrder) -> Views:
+    def views(self, order: BatchOrder, progress: float = 0) -> Views:
         plan, settings, samples = self.plan, self._settings, np.array(order.samples)
-        rng, augmentation = np.random.default_rng(order.seed), AUGMENTATIONS[settings.augment]
+        rng, augmentation = np.random.default_rng(order.seed), augmentation_at(settings.augment, progress)
         windows, frame_sides = plan.windows[samples], plan.frame_sides[samples]
         if settings.strategy == "random-crop":
             sides = windows[:, 2:] - windows[:, :2]

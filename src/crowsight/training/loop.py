@@ -17,6 +17,7 @@ from crowsight.evaluation.score import score
 from crowsight.evaluation.thresholds import best_threshold, recall_curve
 from crowsight.models.store import load_weights, save_detector
 from crowsight.tiling.plan import Plan
+from crowsight.training.augment import augmentation_at
 from crowsight.training.finish import finish_model, finish_seconds
 from crowsight.training.hard_background import false_alarm_tiles, with_tiles
 from crowsight.training.interrupts import Interrupts
@@ -70,10 +71,11 @@ class Trainer:
         state, settings, team = self.state, self.settings, self.team
         self.loader.plan = with_tiles(self.plan, state.hard_tiles)
         shares = deal(self.loader.epoch(state.epoch), team.size, settings.accumulate)
-        orders = shares[team.rank]
-        stream = self.loader.stream(orders[state.batches :], team.loading_threads)
+        orders, augmentation = shares[team.rank], None
         while state.batches < len(orders) and state.progress < 1 and not interrupts.received:
             started = time.monotonic()
+            if augmentation != (augmentation := augmentation_at(settings.augment, state.progress)):
+                stream = self.loader.stream(orders[state.batches :], team.loading_threads, state.progress)
             batches = list(islice(stream, settings.accumulate))
             waited = time.monotonic() - started
             terms = self.learner.step(batches, learning_rate(state, settings), state.steps)
@@ -146,7 +148,11 @@ class Trainer:
         self.team.follow_leader(lambda: [save_detector(path, self.learner.averaged, card) for path in paths])
         state.best_ap, state.pixels_at_validation = max(scores.AP, state.best_ap), state.pixels
         (state.validation_seconds,) = self.team.highest(time.monotonic() - started)
-        subset = f" on {len(truth)} of {len(self.validation.dataset)} frames" if len(truth) < len(self.validation.dataset) else ""
+        subset = (
+            f" on {len(truth)} of {len(self.validation.dataset)} frames"
+            if len(truth) < len(self.validation.dataset)
+            else ""
+        )
         best = ", the best so far" if is_best else ""
         log.info("Epoch %d: AP %.3f, AP50 %.3f (coco)%s%s", state.epoch, scores.AP, scores.AP50, subset, best)
         return {"AP": scores.AP, "AP50": scores.AP50}

@@ -41,7 +41,9 @@ class TrainSettings(TilingSettings):
     loss: str = setting("own", "The model's own loss, or for YOLO the YOLOv3 study's.", choices=("own", "study"))
 
     augment: str = setting(
-        "upright", "`overhead` also turns and flips images over.", choices=("upright", "overhead", "study", "none")
+        "auto",
+        "`overhead` also turns images over; `auto` ends upright.",
+        choices=("auto", "upright", "overhead", "study", "none"),
     )
     mosaic: bool = setting(False, "Compose each sample from four.")
     hard_background: bool = setting(False, "Feed back the places where the model raises false alarms.")

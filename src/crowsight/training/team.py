@@ -1,7 +1,10 @@
 """The processes that train together under torchrun; usually a team of one."""
 
+import atexit
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -19,11 +22,16 @@ class Team:
         self.rank, self.size = 0, 1
         self._accelerator: Any = None
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            from accelerate import Accelerator, DistributedDataParallelKwargs
+            from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
-            # A batch without objects may leave a detector's box head out of the loss.
-            options = DistributedDataParallelKwargs(find_unused_parameters=True)
-            self._accelerator = Accelerator(cpu=self.device.type == "cpu", kwargs_handlers=[options])
+            options = [
+                # A batch without objects may leave a detector's box head out of the loss.
+                DistributedDataParallelKwargs(find_unused_parameters=True),
+                # The others wait while the leader exports and calibrates the model.
+                InitProcessGroupKwargs(backend=None, timeout=timedelta(hours=2)),
+            ]
+            self._accelerator = Accelerator(cpu=self.device.type == "cpu", kwargs_handlers=options)
+            atexit.register(self._accelerator.state.destroy_process_group)
             self.rank, self.size = self._accelerator.process_index, self._accelerator.num_processes
             self.device = self.device if self.device.type == "cpu" else self._accelerator.device
 
@@ -58,15 +66,13 @@ class Team:
             return list(values)
         return self._accelerator.gather(torch.tensor([values], device=self.device)).amax(dim=0).tolist()
 
-    def follow_leader(self, action: Any) -> Any:
-        """Run an action on the leader alone. Every rank gets its result, or its error."""
-        outcome = None
+    def follow_leader(self, action: Callable[[], object]) -> None:
+        """Run an action on the leader alone. If it fails, every rank fails alike."""
+        failure = None
         if self.leads:
             try:
-                outcome = action()
+                action()
             except (CrowsightError, OSError) as error:
-                outcome = error
-        outcome = self.gather(outcome)[0]
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+                failure = error
+        if failure := self.gather(failure)[0]:
+            raise failure
