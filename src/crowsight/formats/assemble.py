@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from crowsight.core.progress import track
 from crowsight.formats.limits import MAX_COORDINATE, MAX_PIXELS, MAX_SIDE
 from crowsight.formats.locate import Entry, locate_images, unlabelled_images
 from crowsight.formats.splits import TRAINVAL
-from crowsight.formats.tree import Tree, folder_of, name_of, stem_of, suffix_of
+from crowsight.formats.tree import Tree, as_path, folder_of, name_of, stem_of, suffix_of
 from crowsight.images.header import is_raster, open_photo, orientation
 from crowsight.images.read import IMAGE_SUFFIXES, image_size
 
@@ -85,13 +84,13 @@ def _measure(tree: Tree, entries: Sequence[Entry]) -> dict[int, int]:
         if entry.path is None or entry.width == entry.height > 0:  # a square cannot show that it was turned
             continue
         try:
-            size = image_size(Path(entry.path))
+            size = image_size(as_path(entry.path))
         except CrowsightError:
             continue  # whoever needs its pixels reports it, and `check` lists all such images
         if not (entry.width and entry.height):
             entry.width, entry.height = size
-        elif size == (entry.height, entry.width) and not is_raster(Path(entry.path)):
-            with open_photo(Path(entry.path)) as photo:
+        elif size == (entry.height, entry.width) and not is_raster(as_path(entry.path)):
+            with open_photo(as_path(entry.path)) as photo:
                 if (turn := orientation(photo)) > 4:
                     entry.width, entry.height = size
                     turned[index] = turn
@@ -121,7 +120,7 @@ def _turn_upright(tree: Tree, dataset: Dataset, orientations: dict[int, int]) ->
 def _in_pixels(fractions: np.ndarray, entries: Sequence[Entry], frame_index: np.ndarray) -> np.ndarray:
     sizes = np.array([(entry.width, entry.height) * 2 for entry in entries], float).reshape(-1, 4)
     unknown = (sizes == 0).any(axis=1)
-    for index in np.flatnonzero(unknown):
+    for index in np.flatnonzero(unknown).tolist():
         entries[index].meta[IN_FRACTIONS] = True
     sizes[unknown] = 1
     corners, sizes = fractions * sizes[frame_index], sizes[frame_index]
@@ -136,14 +135,14 @@ def _with_regions(boxes: Boxes, category_ids: Sequence[int | str]) -> tuple[Boxe
     if is_class.all():
         return boxes, list(category_ids)
     labels = np.append(np.where(is_class, is_class.cumsum() - 1, ANY_CLASS), ANY_CLASS)[boxes.labels]
-    classes = np.flatnonzero(is_class)
+    classes = np.flatnonzero(is_class).tolist()
     ignore = np.where(labels == ANY_CLASS, Ignore.REGION, boxes.ignore)
     boxes = boxes.replace(labels=labels, ignore=ignore, names=[boxes.names[label] for label in classes])
     return boxes, [category_ids[label] for label in classes] if category_ids else []
 
 
 def _frames(tree: Tree, entries: Sequence[Entry]) -> list[Frame]:
-    as_path, split_of = cache(Path), cache(tree.split_of)
+    label_path, split_of = cache(as_path), cache(tree.split_of)
     # Only where the labels name no split at all do the images' folders decide.
     by_folder = not any(entry.split for entry in entries)
     frames = []
@@ -156,13 +155,13 @@ def _frames(tree: Tree, entries: Sequence[Entry]) -> list[Frame]:
         frames.append(
             Frame(
                 name,
-                Path(path) if path else None,
+                as_path(path) if path else None,
                 entry.width,
                 entry.height,
                 "train" if split == TRAINVAL else split,
                 entry.id,
                 entry.meta,
-                label_file=as_path(entry.label_file) if entry.label_file else None,
+                label_file=label_path(entry.label_file) if entry.label_file else None,
             )
         )
     return frames

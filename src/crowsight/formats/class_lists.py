@@ -1,6 +1,7 @@
 """Files of class names, a name a line."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,7 +14,7 @@ CLASS_LIST_NAMES = (CLASS_LIST, "predefined_classes.txt", "labels.txt", "_classe
 
 
 def read_names(path: str) -> list[str]:
-    return [name for line in read_text(path, MAX_CONFIG_BYTES).splitlines() if (name := line.strip())]
+    return [one_line(line) for line in read_text(path, MAX_CONFIG_BYTES).splitlines() if line.strip()]
 
 
 def listed_classes(tree: Tree) -> list[str]:
@@ -27,4 +28,5 @@ def write_names(path: Path, names: Iterable[str]) -> None:
 
 
 def one_line(name: str) -> str:
-    return re.sub(r"[\x00-\x1f\x85\u2028\u2029]", " ", name).strip() or "_"
+    """A name without control characters, and in one of Unicode's spellings, so that what looks the same is."""
+    return re.sub(r"[\x00-\x1f\x85\u2028\u2029]", " ", unicodedata.normalize("NFC", name)).strip() or "_"

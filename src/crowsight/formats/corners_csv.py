@@ -16,8 +16,9 @@ from crowsight.formats.locate import Entry
 from crowsight.formats.shapes import Shape, gather, is_set, number
 from crowsight.formats.splits import split_named
 from crowsight.formats.tables import as_cell, csv_rows, find_header, read_csv
-from crowsight.formats.tree import Tree, folder_of, stem_of
+from crowsight.formats.tree import Tree, folder_of, stem_of, suffix_of
 from crowsight.formats.writing import as_text, by_split, class_of_each
+from crowsight.images.read import IMAGE_SUFFIXES
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _REQUIRED = ("image_path", *_CORNERS)
@@ -86,11 +87,12 @@ def _rows(file: str) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _read_row(file: str, line: int, row: dict[str, str], file_split: str) -> tuple[Entry, Shape | None]:
     where, name, split = f"{file}, row {line}", row.get("label", "object"), row.get("split", "")
-    if not row["image_path"]:
-        raise CrowsightError(f"{where}: expected the name of an image, found nothing.")
+    is_empty = not any(row[corner] for corner in _CORNERS)
+    if not row["image_path"] or (is_empty and suffix_of(row["image_path"]) not in IMAGE_SUFFIXES):
+        raise CrowsightError(f"{where}: expected the name of an image, found {row['image_path'][:40]!r}.")
     width, height = (number(row.get(side) or 0, side, where) for side in ("image_width", "image_height"))
     entry = Entry(row["image_path"], file, split_named(split) or split or file_split, int(width), int(height))
-    if not any(row[corner] for corner in _CORNERS):  # an image without objects
+    if is_empty:  # an image without objects
         return entry, None
     x1, y1, x2, y2 = (number(row[corner], corner, where) for corner in _CORNERS)
     if not name:

@@ -40,7 +40,7 @@ def glimpse(path: str) -> str:
         return ""
     with Path(path).open("rb") as file:
         # Without its zero bytes, UTF-16 is recognised too, and its reader can then say what is wrong.
-        return file.read(_GLIMPSE_BYTES).replace(b"\0", b"").decode("utf-8-sig", "ignore")
+        return file.read(_GLIMPSE_BYTES).replace(b"\0", b"").replace(b"\r", b"\n").decode("utf-8-sig", "ignore")
 
 
 def read_json(path: str | Path, shape: Any = Any) -> Any:

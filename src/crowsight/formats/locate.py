@@ -68,7 +68,8 @@ def find_image(tree: Tree, entry: Entry) -> str | None:
     # A thousand clips each have a frame 1: rank only those in a folder that the entry mentions.
     folders = folder_of(name).lower().split("/")[-2:] + entry.label_file.lower().split("/")[-3:-1]
     nearby = (tree.namesakes_by_folder.get((folder, key)) for folder in folders)
-    return max(min(filter(None, nearby), key=len, default=namesakes), key=lambda image: _likeness(entry, image))
+    fewest: list[str] = min((images for images in nearby if images), key=len, default=namesakes)
+    return max(fewest, key=lambda image: _likeness(entry, image))
 
 
 def unlabelled_images(tree: Tree, entries: Sequence[Entry]) -> list[str]:

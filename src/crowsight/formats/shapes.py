@@ -12,6 +12,7 @@ from crowsight.core.boxes import Boxes, Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.assemble import assemble
+from crowsight.formats.class_lists import one_line
 from crowsight.formats.locate import Entry
 from crowsight.formats.tree import Tree
 
@@ -34,12 +35,18 @@ def gather(
     """Make a dataset. Classes beyond the given names follow them in alphabetical order."""
     labelled = list(images)
     shapes = [shape for _, image_shapes in labelled for shape in image_shapes]
-    labels = {name: label for label, name in enumerate(dict.fromkeys([*names, *sorted({s.name for s in shapes})]))}
+    tidy = {name: one_line(name) for name in {shape.name for shape in shapes}}
+    classes = dict.fromkeys([*map(one_line, names), *sorted(tidy.values())])
+    labels = {name: label for label, name in enumerate(classes)}
+    spellings: dict[str, str] = {}
+    for name in labels:
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            tree.notes.append(f"{first!r} and {name!r} are read as two classes. `crowsight subset` can merge them.")
     columns = {key: [shape.columns[key] for shape in shapes] for key in (shapes[0].columns if shapes else ())}
     corners = np.array([shape.corners for shape in shapes], float).reshape(-1, 4).clip(-1e30, 1e30)
     boxes = Boxes(
         corners,
-        [labels[shape.name] for shape in shapes],
+        [labels[tidy[shape.name]] for shape in shapes],
         columns.pop("score", None),
         names=list(labels),
         ignore=[shape.ignore for shape in shapes],

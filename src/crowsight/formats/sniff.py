@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from crowsight.formats.class_lists import CLASS_LIST_NAMES
 from crowsight.formats.documents import glimpse
@@ -69,7 +70,13 @@ class _TextFolder:
     is_usual: bool
 
 
+# Three formats ask about the same files.
+_SORTED: WeakKeyDictionary[Tree, list[_TextFolder]] = WeakKeyDictionary()
+
+
 def _text_folders(tree: Tree) -> list[_TextFolder]:
+    if tree in _SORTED:
+        return _SORTED[tree]
     folders = []
     for folder, files in by_folder(file for file in tree.labels(".txt") if _may_be_labels(tree, file)).items():
         parts = [part.partition("-")[0] for part in f"{name_of(tree.root)}/{tree.relative(folder)}".lower().split("/")]
@@ -79,6 +86,7 @@ def _text_folders(tree: Tree) -> list[_TextFolder]:
         seen = Counter(filter(None, map(_format_of_rows, starts(files))))
         rows = seen.most_common(1)[0][0] if seen else None
         folders.append(_TextFolder(files, rows, "yolo" if is_flat else usual, bool(usual)))
+    _SORTED[tree] = folders
     return folders
 
 

@@ -21,6 +21,7 @@ _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
 _DECIMAL_COMMA = re.compile(r"\s*-?\d+,\d+(e[-+]?\d+)?\s*", re.IGNORECASE)
 _SPACE_BETWEEN_VALUES = re.compile(r"[^,\s]\s+[^,\s]")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # not a spreadsheet's #DIV/0!
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -38,7 +39,7 @@ def split_fields(line: str) -> list[str]:
 
 def split_rows(text: str) -> Iterator[tuple[int, list[str]]]:
     for line, row in enumerate(text.splitlines(), 1):
-        if (fields := split_fields(row)) and not fields[0].startswith("#"):
+        if (fields := split_fields(row)) and not _COMMENT.match(fields[0]):
             yield line, fields
 
 

@@ -169,6 +169,17 @@ def image_key(name: str) -> str:
     return (stem if stem.isascii() else unicodedata.normalize("NFC", stem)).lower()
 
 
+def as_path(path: str) -> Path:
+    """Like `Path`, but a folder is parsed once, not once for each of its files."""
+    folder, _, name = path.rpartition("/")
+    return _folder_path(folder) / name
+
+
+@lru_cache(maxsize=64)
+def _folder_path(folder: str) -> Path:
+    return Path(f"{folder}/")
+
+
 def name_of(path: str) -> str:
     return path.rpartition("/")[2]
 

@@ -27,7 +27,7 @@ class _Annotation(msgspec.Struct, gc=False):
     bbox: tuple[float, float, float, float]
     id: int | str | None = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
     score: float | None = None
     ignore_kind: str | None = None
     ignore: Any = None
@@ -67,7 +67,7 @@ def _batches(tree: Tree, file: str, text: memoryview) -> Iterator[tuple[int, lis
     while start < len(text):
         cut = _BETWEEN_OBJECTS.search(text, start + length)
         stop = cut.start(1) if cut else len(text) - 1
-        part = b"[%b]" % text[start:stop]
+        part = b"".join((b"[", text[start:stop], b"]"))
         try:
             batch = msgspec.json.decode(part, type=list[_Annotation], strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError):

@@ -9,6 +9,7 @@ import numpy as np
 from crowsight.core.boxes import Boxes
 from crowsight.core.dataset import Dataset
 from crowsight.formats.assemble import assemble
+from crowsight.formats.class_lists import one_line
 from crowsight.formats.coco.annotations import read_annotations
 from crowsight.formats.coco.meta import Image, flat_meta
 from crowsight.formats.documents import glimpse, read_json
@@ -80,7 +81,7 @@ def _sort_by_frame(boxes: Boxes, frame_index: np.ndarray) -> None:
 
 def _is_coco(file: str) -> bool:
     start = glimpse(file).lstrip()
-    if start.startswith("[") or '"result"' in start:  # a detector's results, or a Label Studio task
+    if start.startswith("[") or '"result":' in start:  # a detector's results, or a Label Studio task
         return False
     # By name too, so that a split whose file is broken is reported rather than left out.
     return bool(_KEYS.search(start)) or name_of(file).startswith("instances_") or file.endswith(".coco.json")
@@ -110,11 +111,11 @@ def _entries(file: str, images: list[Image], split: str) -> list[Entry]:
 def _class_names(categories: list[_Category]) -> dict[int | str, str]:
     """Names by id, in the order of the ids. Namesakes stay apart, as COCO scores them apart."""
     names: dict[int | str, str] = {}
-    taken, group = set(), _roboflow_group(categories)
+    taken, group = set[str](), _roboflow_group(categories)
     by_id = sorted(categories, key=lambda category: category.id if isinstance(category.id, int) else np.inf)
-    real_names = {str(category.name) for category in categories if category.id != group}
+    real_names = {one_line(str(category.name)) for category in categories if category.id != group}
     for category in by_id:
-        name = str(category.name)
+        name = one_line(str(category.name))
         is_repeat = name in (real_names if category.id == group else taken)
         names[category.id] = f"{name}-{category.id}" if is_repeat else name
         taken.add(names[category.id])

@@ -69,7 +69,9 @@ def _annotations(part: Dataset, image_ids: Sequence[Any], category_ids: Sequence
     xywh = np.where(unmoved[:, None], stated, xywh)
     area = np.where(unmoved | ("xywh" not in boxes.columns), boxes.columns.get("area", area), area)
     ids = _unique(boxes.columns["id"].tolist() if "id" in boxes.columns else [None] * len(boxes))
-    extras = {key: boxes.columns[key].tolist() for key in ("occlusion", "truncation") if key in boxes.columns}
+    extras: dict[str, list] = {
+        key: boxes.columns[key].tolist() for key in ("occlusion", "truncation") if key in boxes.columns
+    }
     if (boxes.scores != 1).any():
         extras["score"] = boxes.scores.astype(float).round(6).tolist()
     rows = zip(part.frame_index.tolist(), boxes.labels.tolist(), boxes.ignore.tolist(), area.tolist(), strict=True)

@@ -20,7 +20,7 @@ def write(dataset: Dataset, folder: Path) -> list[str]:
     corners = _fractions(objects)
     # One number outside 0 to 1 makes Ultralytics drop the whole image.
     inside = corners.clip(0, 1)
-    usable = ((corners[:, :2] <= corners[:, 2:]) & (corners[:, :2] <= 1) & (corners[:, 2:] >= 0)).all(axis=1)
+    usable = np.all((corners[:, :2] <= corners[:, 2:]) & (corners[:, :2] <= 1) & (corners[:, 2:] >= 0), axis=1)
     centres_and_sides = np.hstack([(inside[:, :2] + inside[:, 2:]) / 2, inside[:, 2:] - inside[:, :2]])
     rows = zip(objects.boxes.labels[usable].tolist(), centres_and_sides[usable].tolist(), strict=True)
     lines = [f"{label} {x:.8f} {y:.8f} {width:.8f} {height:.8f}\n" for label, (x, y, width, height) in rows]
