@@ -57,3 +57,9 @@ def test_the_page_stands_alone_and_names_stay_text(cli, coco_folder, tmp_path):
 def test_known_counts(real_data, name, expected):
     measured = stats(real_data / name)
     assert (measured.images, measured.boxes, measured.ignored) == expected
+
+
+def test_the_smallest_tile_size_is_the_default_detectors(labelled):
+    from crowsight.models.crownet.detector import CrowNet
+
+    assert stats(labelled({"1": [(0, 4)]})).to_json()["tile_size"] == CrowNet.training_defaults["tile_size"]

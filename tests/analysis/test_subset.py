@@ -84,3 +84,10 @@ def test_the_command_writes_surplus_objects_as_ignore_regions(cli, coco_folder, 
     written = load_dataset(tmp_path / "out")
     assert (written.names, sorted(written.boxes.ignore)) == (("car", "ship"), [0, 0, Ignore.REGION])
     assert "in use" in cli("subset", data, "--out", data, "--overwrite").err
+
+
+@pytest.mark.parametrize("command", ["subset", "split", "tile"])
+def test_no_command_replaces_a_split_that_it_does_not_use(cli, coco_folder, command):
+    data = coco_folder({"train": {"a.png": [[0, 0, 9, 9]], "b.png": [[0, 0, 9, 9]]}, "val": {"c.png": []}})
+    assert "in use" in cli(command, data, "--split", "train", "--out", data / "val", "--overwrite").err
+    assert (data / "val/c.png").exists()

@@ -14,7 +14,7 @@ _FIXES = {
     "unreadable image": "Replace the image, or remove it from the labels.",
     "wrong size": "Correct the labels, or restore the image that was labelled.",
     "shared between splits": "Scores would be too high. Remove one, or run `crowsight split`.",
-    "inverted box": "Training would take the object for background. Swap its corners.",
+    "inverted box": "The object can be neither learnt nor scored. Swap its corners.",
     "box outside its image": "Check the label's units and the image's size.",
 }
 _REMARKS = {

@@ -39,12 +39,16 @@ class TileCounts:
     foreground_ratio_after: float
 
 
-def open_dataset(data: Data, format: str | None = None, split: str | None = None) -> Dataset:
-    """The dataset or one split of it. Says what the reader assumed."""
+def open_dataset(
+    data: Data, format: str | None = None, split: str | None = None, out: str | Path | None = None
+) -> Dataset:
+    """The dataset or one split of it. Says what the reader assumed, and refuses an `out` that holds its files."""
     if not isinstance(data, Dataset):
         data = load_dataset(data, format)
         for note in data.notes:
             log.info(note)
+    if out:
+        check_free(Path(out), True, input_folders(data))
     return data.split(split) if split else data
 
 
@@ -69,11 +73,9 @@ def subset(
     """Filter by the fields of `SubsetSettings`, and with `out`, write the result."""
     if other := settings.get("classes_of"):
         settings["classes_of"] = str(other)
-    dataset = open_dataset(data)
-    chosen = make_subset(dataset, make_settings(SubsetSettings, settings))
+    chosen = make_subset(open_dataset(data, out=out), make_settings(SubsetSettings, settings))
     if out:
-        # What was filtered out is still an input.
-        check_free(Path(out), overwrite, [other and Path(other), *input_folders(dataset)])
+        check_free(Path(out), overwrite, [other and Path(other)])
         save_dataset(chosen, Path(out), format, overwrite=overwrite)
     return chosen
 

@@ -41,7 +41,7 @@ def noise(rng: np.random.Generator, size: tuple[int, int], coarsest: float, fine
     while cell >= finest:
         columns, rows = (int(side / cell) + 2 for side in size)
         field = cv2.resize(field, (columns, rows), interpolation=cv2.INTER_CUBIC)
-        field += strength * rng.standard_normal((rows, columns), np.float32)
+        field = field + strength * rng.standard_normal((rows, columns), np.float32)
         cell, strength = cell / 2, strength * fade
     return cv2.resize(field, size, interpolation=cv2.INTER_CUBIC)
 

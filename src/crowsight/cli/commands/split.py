@@ -30,6 +30,6 @@ def command(
     from crowsight.api import datasets
     from crowsight.reports.stats_text import dataset_table
 
-    dataset = datasets.open_dataset(data, source_format, split)
+    dataset = datasets.open_dataset(data, source_format, split, out)
     dealt = datasets.split(dataset, out, val=val, test=test, seed=seed, format=format, overwrite=overwrite)
     print(dataset_table(dealt), f"\nWrote {out}", sep="\n")

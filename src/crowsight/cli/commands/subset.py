@@ -29,5 +29,5 @@ def command(
     from crowsight.api.datasets import open_dataset, subset
     from crowsight.reports.stats_text import dataset_table
 
-    chosen = subset(open_dataset(data, source_format, split), out, format=format, overwrite=overwrite, **filters)
+    chosen = subset(open_dataset(data, source_format, split, out), out, format=format, overwrite=overwrite, **filters)
     print(dataset_table(chosen), f"\nWrote {out}", sep="\n")

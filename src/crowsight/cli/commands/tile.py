@@ -45,7 +45,8 @@ def command(
 
     if not (out or dry_run):
         raise CrowsightError("Name a folder for the tiles with --out DIR, or only count them with --dry-run.")
-    dataset, out = open_dataset(data, source_format, split), None if dry_run else out
+    out = None if dry_run else out
+    dataset = open_dataset(data, source_format, split, out)
     counts = tile(dataset, out, format=format, presplit=presplit, gap=gap, overwrite=overwrite, **tiling, **images)
     if as_json:
         print(json.dumps(asdict(counts), indent=2))
