@@ -5,8 +5,8 @@ import pytest
 import torch
 from torchvision.ops import batched_nms, box_iou
 
-from crowsight.inference.runtime import compile_graph
-from crowsight.inference.trace import trace_detector
+from crowsight.inference.runtime import Runner
+from crowsight.inference.trace import trace
 from crowsight.models.crownet.assign import assign
 from crowsight.models.crownet.levels import levels_needed
 from crowsight.models.detector import MASK_STRIDE, Blueprint, Targets
@@ -29,6 +29,15 @@ def targets_for(images, boxes=(), labels=None, image=0):
     batch, _, height, width = images.shape
     unlabelled = torch.zeros(batch, height // MASK_STRIDE, width // MASK_STRIDE, dtype=torch.bool)
     return Targets(boxes, zeros if labels is None else torch.tensor(labels), zeros + image, unlabelled)
+
+
+class Decoded(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, images, min_score):
+        return self.model.decode(self.model(images.permute(0, 3, 1, 2)), min_score)
 
 
 def step(model, optimizer, images, targets):
@@ -131,14 +140,14 @@ def test_class_rows_name_every_weight_that_depends_on_the_classes():
 
 
 def test_export_agrees_on_other_sizes():
-    model = crownet().eval()
-    run = compile_graph(trace_detector(model, bands=3))
-    for images in (noise(1, 96, 160).byte(), noise(2, 224, 32).byte()):
-        pixels = images.permute(0, 2, 3, 1).contiguous().numpy()
+    model = Decoded(crownet()).eval()
+    graph = trace(model, {"images": torch.zeros(1, 64, 64, 3), "min_score": torch.tensor(0.5)}, "rows")
+    run = Runner(graph.SerializeToString())
+    for images in (torch.rand(1, 96, 160, 3) * 255, torch.rand(2, 224, 32, 3) * 255):
         with torch.no_grad():
-            expected = model.decode(model(images.float()), torch.tensor(0.0))
-        np.testing.assert_allclose(run([pixels, np.zeros((), np.float32)])[0], expected, atol=0.05)
-        assert run([pixels, np.ones((), np.float32)])[0].shape == (0, 7)
+            expected = model(images, torch.tensor(0.0))
+        np.testing.assert_allclose(run(images.numpy(), np.zeros((), np.float32))[0], expected, atol=0.05)
+        assert run(images.numpy(), np.ones((), np.float32))[0].shape == (0, 7)
 
 
 def test_overfits_small_and_large_objects():

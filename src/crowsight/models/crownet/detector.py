@@ -19,13 +19,14 @@ class CrowNet(Detector):
     size_divisor = 32
     nms_iou = 0.5
     vote_iou = 0.6
+    least_score = 0.1  # The loss leaves plain background at a few hundredths.
     training_defaults: ClassVar[Mapping[str, Any]] = {
         "optimizer": "muon",
         "learning_rate": 6e-3,
-        "weight_decay": 0.05,
+        "weight_decay": 0.15,
         "average": False,
         "balance_classes": True,
-        "tile_size": 128,
+        "tile_size": 160,
     }
 
     def __init__(self, blueprint: Blueprint, shape: Shape) -> None:

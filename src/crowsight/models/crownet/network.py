@@ -22,8 +22,16 @@ class Shape:
     widths: tuple[int, int, int, int, int]
     """Channels at strides 2, 4, 8, 16 and 32."""
     depths: tuple[int, int, int, int, int]
-    """Residual layers at each of them."""
-    neck_depth: int
+    """Layers at each of them, after the one that halves the resolution."""
+    neck_depth: int = 1
+    shortcuts: bool = False
+    """Residual connections, for deep shapes. A shallow one learns as well without them, and runs faster."""
+
+    def layers(self, width: int, depth: int) -> list[nn.Module]:
+        return [Residual(width) if self.shortcuts else Layer(width, width) for _ in range(depth)]
+
+    def stage(self, inputs: int, width: int, depth: int) -> nn.Sequential:
+        return nn.Sequential(Layer(inputs, width, stride=2), *self.layers(width, depth))
 
 
 class Layer(nn.Module):
@@ -54,10 +62,10 @@ class Residual(Layer):
 class Merge(nn.Module):
     """Adds the context of coarser features to finer ones."""
 
-    def __init__(self, coarse: int, fine: int, depth: int) -> None:
+    def __init__(self, coarse: int, fine: int, shape: Shape) -> None:
         super().__init__()
         self.narrow = Layer(coarse, fine, kernel=1)
-        self.mix = nn.Sequential(*(Residual(fine) for _ in range(depth)))
+        self.mix = nn.Sequential(*shape.layers(fine, shape.neck_depth))
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
         return self.mix(fine + F.interpolate(self.narrow(coarse), scale_factor=2.0))
@@ -84,13 +92,13 @@ class Head(nn.Module):
 class Network(nn.Module):
     def __init__(self, shape: Shape, bands: int, classes: int, levels: Sequence[Level]) -> None:
         super().__init__()
-        self.stages = nn.ModuleList(map(_stage, (bands, *shape.widths), shape.widths, shape.depths))
+        self.stages = nn.ModuleList(map(shape.stage, (bands, *shape.widths), shape.widths, shape.depths))
         width8, width16, width32 = shape.widths[2:]
-        self.merge16 = Merge(width32, width16, shape.neck_depth)
-        self.merge8 = Merge(width16, width8, shape.neck_depth)
+        self.merge16 = Merge(width32, width16, shape)
+        self.merge8 = Merge(width16, width8, shape)
         # These feed only their own heads, so small objects keep a narrow view and need only a narrow margin.
         inputs = (width32, width16)[: len(levels) - FEWEST_LEVELS]
-        self.coarse = nn.ModuleList(_stage(width, width16, _COARSE_DEPTH) for width in inputs)
+        self.coarse = nn.ModuleList(shape.stage(width, width16, _COARSE_DEPTH) for width in inputs)
         self.heads = nn.ModuleList(
             Head(width16 if index else width8, classes, level.split) for index, level in enumerate(levels)
         )
@@ -106,7 +114,3 @@ class Network(nn.Module):
             deepest = stage(deepest)
             features.append(deepest)
         return [head(each) for head, each in zip(self.heads, features, strict=True)]
-
-
-def _stage(inputs: int, width: int, depth: int) -> nn.Sequential:
-    return nn.Sequential(Layer(inputs, width, stride=2), *(Residual(width) for _ in range(depth)))
