@@ -14,6 +14,8 @@ from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import log
 from crowsight.models.detector import Blueprint
 
+_DEEPEST_STRIDE = 32
+
 
 class Backbone(nn.Module):
     """Turns images with values from 0 to 255 into one feature map for each of `strides`.
@@ -39,7 +41,13 @@ class Backbone(nn.Module):
         self.register_buffer("std", _for_bands(published.std, blueprint.bands))
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return self.body((images - self.mean) / self.std)
+        images = (images - self.mean) / self.std
+        if not self.training or images[:, 0].numel() > _DEEPEST_STRIDE**2:
+            return self.body(images)
+        # One tiny image ends in a single cell, which has no batch statistics.
+        maps = self.body.eval()(images)
+        self.body.train()
+        return maps
 
 
 def _fetch(name: str, create: Callable[..., nn.Module]) -> nn.Module | None:
