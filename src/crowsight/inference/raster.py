@@ -14,7 +14,6 @@ from crowsight.core.card import Bands, Resize
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import log
 from crowsight.core.threads import core_count, map_ahead
-from crowsight.formats.gis.area import Area
 from crowsight.images.bands import parse_bands
 from crowsight.images.georeference import Georeference
 from crowsight.images.header import is_raster
@@ -51,7 +50,11 @@ def detect_raster(
         # Training chose its tiles to be well over twice as large as the objects.
         overlap = int(np.clip((model.card.recipe.get("tile_size") or 0) // 2, _LEAST_OVERLAP, _WINDOW_SIDE // 4))
         windows = _windows(raster, scaled, overlap)
-        area = Area(Path(settings.area)) if settings.area else None
+        area = None
+        if settings.area:
+            from crowsight.formats.gis.area import Area  # It brings a second copy of GDAL.
+
+            area = Area(Path(settings.area))
         where = Georeference.require(raster, "leave out --area") if area else None
         if area and where:
             windows = windows[area.touches(scale_boxes(windows, scaled, sides), where)]
