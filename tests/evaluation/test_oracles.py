@@ -134,4 +134,4 @@ def test_voc_equals_a_plain_implementation(real_data, protocol):
     ours = crowsight.evaluate(real_data / "voc", real_data / "voc/detections", protocol=protocol)
     for number, name in enumerate(sorted(ours.per_class)):
         expected = [plain_voc(real_data / "voc", name, number, iou, protocol == "voc07") for iou in (0.5, 0.75)]
-        assert [ours.per_class[name].AP50, ours.per_class[name].AP75] == pytest.approx(expected, abs=1e-9)
+        assert pytest.approx(expected, abs=1e-9) == [ours.per_class[name].AP50, ours.per_class[name].AP75]

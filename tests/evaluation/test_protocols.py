@@ -193,4 +193,4 @@ class TestDota:
         ]
         (tmp_path / "data" / labels / "P1.txt").write_text("\n".join(["gsd:null", *rows]))
         (tmp_path / "Task2_ship.txt").write_text("P1 0.9 10 10 20 20\n")
-        assert evaluate(tmp_path / "data", tmp_path / "Task2_ship.txt").AP == pytest.approx(expected)
+        assert pytest.approx(expected) == evaluate(tmp_path / "data", tmp_path / "Task2_ship.txt").AP

@@ -12,6 +12,7 @@ from crowsight.api.scored_split import scored_frames
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
 from crowsight.core.files import check_free
+from crowsight.core.model_file import MODEL_FILE
 from crowsight.core.progress import log, track
 from crowsight.core.threads import map_ahead
 from crowsight.evaluation.account import Evaluation
@@ -133,8 +134,8 @@ class _Task:
         if not all(isinstance(each, Evaluation) for each in opened.values()):
             paths = [frame_path(frame) for frame in self.truth.frames]
             list(track(map_ahead(verify_image, dict.fromkeys(paths)), "Checking images", len(set(paths))))
-        elif inference:
-            flag = next(iter(inference)).replace("_", "-")
+        elif unused := [name for name in inference if name != "device"]:
+            flag = unused[0].replace("_", "-")
             raise CrowsightError(f"The setting {flag!r} is for running a model, but only results were given.")
         evaluations = [each if isinstance(each, Evaluation) else self._run(name, each) for name, each in opened.items()]
         for note in (note for evaluation in evaluations for note in evaluation.notes):
@@ -161,10 +162,14 @@ class _Task:
         return Evaluation(name, matching, self.threshold, self.columns, notes)
 
     def _run(self, name: str, model: "Model") -> Evaluation:
+        from crowsight.inference.slot_counts import count_slots
+
+        log.info("Running %s.", model.description)
         notes = check_classes(name, model.names, self.truth)
         matching = self._match(align(name, model.detect(self.truth), self.truth))
         threshold = model.card.score_threshold if self.threshold is None else self.threshold
-        return Evaluation(name, matching, threshold, self.columns, notes)
+        slots = count_slots(model, self.truth) if self.protocol == "yolov3-study" else None
+        return Evaluation(name, matching, threshold, self.columns, notes, slots)
 
     def _match(self, found: Dataset) -> Matching:
         return Matching(self.truth, found, self.protocol, self.max_detections)
@@ -180,7 +185,10 @@ def _check_report(report: str | Path | None, overwrite: bool, inputs: Sequence[o
 def _name(source: Source) -> str:
     if isinstance(source, str | Path):
         return str(source)
-    return str(source.source or "results") if isinstance(source, Dataset) else source.card.architecture
+    if isinstance(source, Dataset):
+        return str(source.source or "results")
+    path = source.path and (source.path.parent if source.path.name == MODEL_FILE else source.path)
+    return str(path or source.card.architecture)
 
 
 def _named(sources: Sequence[Source]) -> dict[str, Source]:

@@ -35,9 +35,9 @@ def scored_frames(dataset: Dataset, split: str | None, detectors: Iterable[objec
 
 def _held_out(dataset: Dataset, detector: object) -> np.ndarray | None:
     """The frames that a run set aside, if it is a run on this dataset."""
-    if not isinstance(detector, str | Path):
+    if not isinstance(path := getattr(detector, "path", detector), str | Path):
         return None
-    path = Path(detector).expanduser()
+    path = Path(path).expanduser()
     if not (path.is_dir() or path.suffix == ".safetensors"):
         return None
     from crowsight.training.run_folder import RunFolder

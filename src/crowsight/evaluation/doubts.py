@@ -11,7 +11,7 @@ from crowsight.evaluation.pairs import overlapping_pairs
 from crowsight.evaluation.rows import Rows
 
 _FRAMES_TRIED = 100
-_HIGH_CUT = 0.1
+_HIGH_CUT = 0.15
 _ENOUGH_TO_TELL = 3
 
 
@@ -24,7 +24,7 @@ def doubts(matching: Matching) -> list[str]:
     if (lowest := found.boxes.scores.min()) >= _HIGH_CUT:
         notes.append(
             f"The lowest score in {found.source} is {lowest:.2f}, so the results were cut at a high threshold. "
-            "AP and recall come out too low, and misses too many. Predict with --min-score 0.01 for scoring."
+            "AP and recall come out too low. For scoring, predict with a --min-score of 0.1 or less."
         )
     pairs, is_object = matching.pairs, matching.objects.is_object
     close = (pairs.overlap >= 0.5) & is_object[pairs.object]

@@ -63,10 +63,12 @@ def _facts(evaluation: Evaluation, name: str) -> str:
     objects, detections, names = matching.objects, matching.detections, matching.truth.names
     if name == "Miss":
         labels = objects.label[errors.is_missed]
+        count = f"{len(labels):,} of {evaluation.scores.objects:,}"
     else:
         rows = errors.is_false & (errors.kind == ERROR_TYPES.index(name))
-        labels = detections.label[rows]
-    facts = [f"These are {_WHAT[name]}: {len(labels):,} at any score."]
+        labels, kept = detections.label[rows], (rows & evaluation.counts.is_kept).sum()
+        count = f"{len(labels):,} in all, {kept:,} of them scoring {evaluation.counts.threshold:.2f} or more"
+    facts = [f"These are {_WHAT[name]}: {count}."]
     if name == ERROR_TYPES[CLS] and len(labels):
         confusions, counts = np.unique([objects.label[errors.target[rows]], labels], axis=1, return_counts=True)
         true, called = confusions[:, counts.argmax()]

@@ -39,16 +39,22 @@ def study_loss(scales: Sequence[Scale], maps: Sequence[Tensor], targets: Targets
 
 
 def count_slots(scales: Sequence[Scale], maps: Sequence[Tensor], targets: Targets) -> dict[str, Tensor]:
-    """For each accuracy, how many slots are right and how many it is measured on."""
+    """For each accuracy, how many slots are right and how many it is measured on.
+
+    `per_object` has each object's slots, those of them that see an object, and those that name its class.
+    """
     right_class, found, rejected = [], [], []
+    per_object = targets.labels.new_zeros(len(targets.labels), 3)
     for scale, values in zip(scales, maps, strict=True):
         slots, objects, negative = _assign(scale, values, targets)
         sees_object = values[..., OBJECTNESS].float().sigmoid() > OBJECTNESS_THRESHOLD
         right_class.append(values[slots][:, BOX_VALUES:].argmax(1) == targets.labels[objects])
         found.append(sees_object[slots])
         rejected.append(~sees_object[negative])
+        per_object.index_add_(0, objects, torch.stack([torch.ones_like(objects), found[-1], right_class[-1]], 1))
     verdicts = {"class_accuracy": right_class, "object_accuracy": found, "no_object_accuracy": rejected}
-    return {name: torch.tensor([int(torch.cat(own).sum()), sum(map(len, own))]) for name, own in verdicts.items()}
+    counts = {name: torch.tensor([int(torch.cat(own).sum()), sum(map(len, own))]) for name, own in verdicts.items()}
+    return counts | {"per_object": per_object}
 
 
 def _assign(scale: Scale, values: Tensor, targets: Targets) -> tuple[Slots, Tensor, Tensor]:
