@@ -6,8 +6,12 @@ from collections import defaultdict
 from pathlib import Path
 
 import torch
+from sahi import AutoDetectionModel
+from sahi.predict import get_sliced_prediction
 from sahi.slicing import slice_coco
 from ultralytics import YOLO
+
+from crowsight import Boxes, Dataset
 
 SLICE = 256
 
@@ -67,3 +71,40 @@ def train(data: Path, out: Path, minutes: float, seed: int) -> Path:
         exist_ok=True,
     )
     return out / "yolo26n" / "weights" / "last.pt"
+
+
+def detect_whole(weights: Path, dataset: Dataset) -> Dataset:
+    """One pass at each frame's own size, with the cap on detections lifted."""
+    model, found = YOLO(weights), []
+    for frame in dataset.frames:
+        size = (frame.height, frame.width)
+        boxes = model.predict(frame.path, imgsz=size, conf=0.001, max_det=5000, verbose=False)[0].boxes.numpy()
+        found.append((frame, Boxes(boxes.xyxy, boxes.cls, boxes.conf, names=list(model.names.values()))))
+    return Dataset.from_frames(found)
+
+
+def detect_sliced(weights: Path, dataset: Dataset) -> Dataset:
+    """SAHI on slices of the training size."""
+    model = AutoDetectionModel.from_pretrained(
+        "ultralytics", model_path=str(weights), confidence_threshold=0.01, image_size=SLICE, device="cpu"
+    )
+    found = []
+    for frame in dataset.frames:
+        objects = get_sliced_prediction(
+            str(frame.path),
+            model,
+            slice_height=SLICE,
+            slice_width=SLICE,
+            perform_standard_pred=False,
+            postprocess_type="NMS",
+            postprocess_match_metric="IOS",
+            force_postprocess_type=True,
+            batch_size=16,
+            verbose=0,
+        ).object_prediction_list
+        columns = [each.bbox.to_xyxy() for each in objects], [each.category.id for each in objects]
+        found.append((frame, Boxes(*columns, [each.score.value for each in objects], names=model.category_names)))
+    return Dataset.from_frames(found)
+
+
+WAYS_TO_DETECT = (detect_whole, detect_sliced)
