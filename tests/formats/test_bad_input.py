@@ -46,6 +46,7 @@ HEADER = "image_path,xmin,ymin,xmax,ymax,label\n"
         ({"labels.csv": "image,x,y\n"}, "expected a header with image_path, xmin"),
         ({"train.csv": "a.jpg,a.txt\n"}, r"train.csv, row 1: .*no file 'a.txt'"),
         ({"set.zip": b""}, "unpack it"),
+        ({"annotations.json": [{"image_id": 1}]}, "with --results"),
     ],
 )
 def test_message(folder, files, message):

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError, check_choice
+from crowsight.core.settings import make_settings
+from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.registry import FORMATS
 from crowsight.formats.sniff import likely_text_labels
 from crowsight.formats.splits import split_named
@@ -19,12 +22,12 @@ _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
 
 
 def load_dataset(
-    path: str | Path, format: str | None = None, *, on_fault: Callable[[str], object] | None = None
+    path: str | Path, format: str | None = None, *, on_fault: Callable[[str], object] | None = None, **layers: Any
 ) -> Dataset:
     """Read a dataset's folder or annotation file, finding its format, splits and images.
 
     A broken row or an unknown class raises `CrowsightError`. With `on_fault`, each such message goes there instead,
-    and the row is left out.
+    and the row is left out. Further keywords are the fields of `LayerSettings`, for labels in map layers.
     """
     path = Path(path).expanduser()
     if format is not None:
@@ -32,6 +35,11 @@ def load_dataset(
     if not (path.is_dir() or path.is_file()):
         raise CrowsightError(f"{path} does not exist. Name a dataset's folder or its annotation file.")
     tree = Tree(path, on_fault)
+    tree.layers = make_settings(LayerSettings, {k: str(v) if isinstance(v, Path) else v for k, v in layers.items()})
+    if tree.layers != LayerSettings():
+        if format not in (None, "gis"):
+            raise CrowsightError(f"--{next(iter(layers)).replace('_', '-')} is for map layers, not for {format}.")
+        format = "gis"
     found = {name: files for name in ([format] if format else FORMATS) if (files := FORMATS[name].reader.find(tree))}
     outranked = {other for name in found for other in FORMATS[name].outranks}
     found = {name: files for name, files in found.items() if name not in outranked} or _likely_labels(tree, format)
@@ -83,6 +91,10 @@ def _no_labels(path: Path, tree: Tree, wanted: str | None) -> str:
     message = f"Found no {wanted + ' ' if wanted else ''}labels in {path}"
     if archives := tree.labels(*_ARCHIVES):
         return f"{message}. If they are in {tree.relative(archives[0])}, unpack it first."
+    if layers := tree.labels(".gpkg", ".geojson", ".shp"):
+        return f"{message}. If {tree.relative(layers[0])} holds them, name that file, with its GeoTIFFs beside it."
+    if wanted:
+        return f"{message}. Leave out --from to have the format found."
     if not tree.is_file and tree.images:
         message += f", only {len(tree.images):,} image(s)"
         above = tree.source.parents[1] if tree.source.parent.name.lower() == "images" else tree.source.parent

@@ -59,5 +59,6 @@ FORMATS = {
     "cvat": Format(".xml", "cvat"),
     "label-studio": Format(".json", "label_studio"),
     "labelme": Format(".json", "labelme"),
+    "gis": Format(".gpkg", "gis.read"),
 }
 WRITABLE = tuple(name for name, format in FORMATS.items() if format.writer_module)

@@ -38,6 +38,10 @@ def save_dataset(
     is_in_source = _check_output(dataset, out, overwrite)
     if format != "yolo":
         require_pixels(dataset)
+    if dataset.is_partly_labelled:
+        from crowsight.formats.gis.labelled import areas_as_regions
+
+        dataset = areas_as_regions(dataset)
     frames = _safely_named(dataset.frames, writer, copies=not write_images)
     if write_images:  # new pixels, on which boxes that are kept aside would lie in the wrong place
         frames = [replace(frame, meta={k: v for k, v in frame.meta.items() if k != OTHERS}) for frame in frames]
@@ -114,6 +118,10 @@ def _copy_images(frames: Sequence[Frame], paths: Sequence[Path]) -> list[str]:
     for frame, path in track(zip(frames, paths, strict=True), "Copying images", len(frames)):
         if frame.origin is not None:
             raise CrowsightError(f"{frame.file_name} is a block of a raster. Cut it out with `crowsight tile`.")
+        if frame.path and frame.path.suffix.lower() == ".vrt":
+            raise CrowsightError(
+                f"{frame.path} only points to other files. Save it as a GeoTIFF, or use `crowsight tile`."
+            )
         if frame.path:
             shutil.copyfile(frame.path, path)
     missing = [frame.file_name for frame in frames if not frame.path]

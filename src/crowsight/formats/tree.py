@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from crowsight.core.errors import CrowsightError
+from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.limits import MAX_FILES, MAX_FOLDER_DEPTH
 from crowsight.formats.splits import split_named
 from crowsight.images.read import IMAGE_SUFFIXES
@@ -38,6 +39,7 @@ class Tree:
         folder = self.source.parent if self.is_file else self.source
         self.root = (folder if self._holds_its_images(folder) else _above_labels(folder)).as_posix()
         self.notes: list[str] = []
+        self.layers = LayerSettings()
         self.has_faults = False
         self._on_fault = on_fault
 

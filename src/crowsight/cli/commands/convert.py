@@ -1,19 +1,23 @@
 """`crowsight convert`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Overwrite, Split
 from crowsight.core.errors import check_choice
 from crowsight.core.files import check_free
 from crowsight.core.progress import log
+from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.registry import WRITABLE
 
 
+@with_flags("layers", LayerSettings)
 def command(
     data: Data,
+    layers: dict[str, Any],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write, with labels and images.")],
     format: Annotated[str, Option(metavar="|".join(WRITABLE), help="The format to write.")],
     split: Split = None,
@@ -29,7 +33,7 @@ def command(
 
     check_choice("output format", format, WRITABLE)
     check_free(out, overwrite, [data])
-    dataset = load_dataset(data, source_format)
+    dataset = load_dataset(data, source_format, **layers)
     for note in dataset.notes:
         log.info(note)
     if split:

@@ -8,6 +8,7 @@ import numpy as np
 
 from crowsight.core.boxes import Boxes
 from crowsight.core.dataset import Dataset
+from crowsight.core.errors import CrowsightError
 from crowsight.formats.assemble import assemble
 from crowsight.formats.class_lists import one_line
 from crowsight.formats.coco.annotations import read_annotations
@@ -42,6 +43,11 @@ def read(tree: Tree, files: list[str]) -> Dataset:
     classes: dict[str, int | str] = {}
     parts, frame_indices = [Boxes()], [np.zeros(0, np.int64)]
     for file in files:
+        if glimpse(file).lstrip().startswith("["):
+            raise CrowsightError(
+                f"{file} holds a list, as a detector's results do. Labels in COCO's format hold images, annotations "
+                "and categories. Name the labels as DATA, and results with --results."
+            )
         document = read_json(file, _Document)
         frames = {image.id: index for index, image in enumerate(document.images, len(entries))}
         if len(frames) < len(document.images):
