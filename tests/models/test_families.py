@@ -74,8 +74,9 @@ def test_the_loss_leads_to_the_boxes_that_decode_gives(kind, narrow, targets_of)
 @pytest.mark.parametrize("kind", LOSSES)
 @pytest.mark.parametrize("boxes", [[], [[8, 8, 8, 8], [0, 0, 32, 0.01], [31.9, 31.9, 32, 32]]], ids=["none", "slivers"])
 def test_one_small_image_of_any_bands_has_a_finite_loss(kind, boxes, narrow, targets_of):
-    detector = narrow(kind, bands=8)
-    outputs = [raw.bfloat16() for raw in detector(255 * torch.rand(1, 8, 32, 32))]
+    detector = narrow(kind, bands=8).to(memory_format=torch.channels_last)
+    with torch.autocast("cpu", torch.bfloat16):
+        outputs = detector(255 * torch.rand(1, 8, 32, 32))
     loss = total(detector, outputs, targets_of((1, 32, 32), boxes))
     loss.backward()
     assert loss.dtype == torch.float32

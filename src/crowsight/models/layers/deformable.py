@@ -25,7 +25,7 @@ class DeformableConv(nn.Module):
         for parameter in self.steering.parameters():
             nn.init.zeros_(parameter)
         positions = torch.tensor([[x, y] for y in (-1.0, 0.0, 1.0) for x in (-1.0, 0.0, 1.0)])
-        self.register_buffer("tap_positions", positions.view(1, _TAPS, 2, 1, 1), persistent=False)
+        self.register_buffer("tap_positions", positions[..., None, None], persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
         height, width = maps.shape[2:]
