@@ -99,7 +99,16 @@ def gpu(work: Path) -> None:
         return
     rows = []
     for model, half in (("crownet-s", True), ("crownet-l", True), ("yolov4", True), ("yolov4", False)):
-        write_run(DATA / "oil", work, model=model, epochs=4, mixed_precision=half, device="cuda", overwrite=True)
+        write_run(
+            DATA / "oil",
+            work,
+            model=model,
+            epochs=4,
+            mixed_precision=half,
+            device="cuda",
+            fast_path=False,
+            overwrite=True,
+        )
         first, *_, last = csv.DictReader((work / "metrics.csv").read_text().splitlines())
         megapixels, minutes = (float(last[name]) - float(first[name]) for name in ("megapixels", "minutes"))
         rows.append([model, "mixed" if half else "float32", megapixels / minutes / 60, float(last["waiting_share"])])

@@ -17,12 +17,6 @@ def dataset(scenes):
     return load_dataset(scenes)
 
 
-@pytest.fixture
-def no_export(monkeypatch):
-    """Leave out the export and calibration that end a run, which have their own tests."""
-    monkeypatch.setattr("crowsight.training.loop.finish_model", lambda *_, **__: None)
-
-
 @pytest.fixture(scope="session")
 def start_program(tmp_path_factory):
     """Start Python text in a process of its own, optionally under a launcher module."""

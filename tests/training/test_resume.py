@@ -20,6 +20,7 @@ SETTINGS = {
     "tile_size": 96,
     "overlap": 0,
     "device": "cpu",
+    "fast_path": False,
     "keep_every": 1,
     "average": True,
     "hard_background": True,
@@ -49,9 +50,7 @@ write_run(sys.argv[1], sys.argv[2], **{SETTINGS})
 @pytest.fixture(scope="module")
 def unbroken(dataset, tmp_path_factory):
     run = tmp_path_factory.mktemp("unbroken")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("crowsight.training.loop.finish_model", lambda *_, **__: None)
-        write_run(dataset, run, **SETTINGS)
+    write_run(dataset, run, **SETTINGS)
     return run
 
 
@@ -71,7 +70,7 @@ def signal_at_step(monkeypatch, step, number):
     monkeypatch.setattr(Learner, "step", interrupted)
 
 
-def test_kill_in_the_middle_of_a_save(scenes, unbroken, tmp_path, start_program, no_export):
+def test_kill_in_the_middle_of_a_save(scenes, unbroken, tmp_path, start_program):
     program = start_program(KILLED_WHILE_SAVING, scenes, tmp_path)
     errors = program.communicate()[1]
     assert program.returncode == -signal.SIGKILL, errors
@@ -81,9 +80,7 @@ def test_kill_in_the_middle_of_a_save(scenes, unbroken, tmp_path, start_program,
 
 
 @pytest.mark.parametrize(("number", "step"), [(signal.SIGINT, 1), (signal.SIGTERM, 9)])
-def test_a_signal_saves_first_and_leaves_a_usable_model(
-    dataset, unbroken, tmp_path, monkeypatch, no_export, number, step
-):
+def test_a_signal_saves_first_and_leaves_a_usable_model(dataset, unbroken, tmp_path, monkeypatch, number, step):
     signal_at_step(monkeypatch, step, number)
     previous = signal.signal(number, signal.default_int_handler)
     try:
@@ -96,7 +93,7 @@ def test_a_signal_saves_first_and_leaves_a_usable_model(
     assert_same_weights(tmp_path, unbroken)
 
 
-def test_a_full_disk_keeps_the_last_checkpoint(dataset, unbroken, tmp_path, no_export):
+def test_a_full_disk_keeps_the_last_checkpoint(dataset, unbroken, tmp_path):
     def no_space(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 

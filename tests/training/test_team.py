@@ -13,21 +13,20 @@ SETTINGS = {
     "tile_size": 96,
     "overlap": 0,
     "device": "cpu",
+    "fast_path": False,
     "mixed_precision": False,
     "optimizer": "sgd",
 }
 PROGRAM = f"""
 import sys
 from crowsight.api.train import write_run
-from crowsight.training import loop
 
-loop.finish_model = lambda *_, **__: None
 write_run(sys.argv[1], sys.argv[2], **{SETTINGS})
 """
 TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2)
 
 
-def test_two_processes_learn_what_one_does(scenes, tmp_path, start_program, no_export, monkeypatch):
+def test_two_processes_learn_what_one_does(scenes, tmp_path, start_program, monkeypatch):
     from crowsight.training.order import deal
 
     program = start_program(PROGRAM, scenes, tmp_path / "two", launcher=TORCHRUN)

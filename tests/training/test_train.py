@@ -21,7 +21,7 @@ from crowsight.training.settings import TrainSettings
 from crowsight.training.state import State
 from crowsight.training.transfer import transfer
 
-QUICK = {"epochs": 1, "batch_size": 8, "device": "cpu"}
+QUICK = {"epochs": 1, "batch_size": 8, "device": "cpu", "fast_path": False}
 
 
 def metrics(run):
@@ -60,7 +60,7 @@ def test_train_predict_and_score(cli, scenes, tmp_path):
     ],
     ids=str,
 )
-def test_every_strategy_and_recipe_runs_through_the_loop(dataset, tmp_path, no_export, settings):
+def test_every_strategy_and_recipe_runs_through_the_loop(dataset, tmp_path, settings):
     rows = []
     write_run(dataset, tmp_path, callback=rows.append, **QUICK | settings)
     assert len(rows) == 1 and 0 < rows[0]["loss"] < np.inf and 0 <= rows[0]["AP"] <= 1
@@ -86,13 +86,13 @@ def test_plateaus_lower_the_rate_and_patience_stops_no_sooner_than_the_minimum()
     assert rates[22:25] == pytest.approx([1e-4, 1e-5, 1e-5])
 
 
-def test_without_a_validation_split_images_are_held_out_and_recorded(dataset, tmp_path, no_export):
+def test_without_a_validation_split_images_are_held_out_and_recorded(dataset, tmp_path):
     write_run(replace(dataset, frames=[replace(frame, split="") for frame in dataset.frames]), tmp_path, **QUICK)
     held_out = json.loads((tmp_path / "run.json").read_text())["held_out"]
     assert 0 < len(held_out) < 4 and set(held_out) < {frame.file_name for frame in dataset.frames}
 
 
-def test_large_objects_are_trained_smaller_and_the_model_knows(dataset, tmp_path, no_export):
+def test_large_objects_are_trained_smaller_and_the_model_knows(dataset, tmp_path):
     large = dataset.boxes.replace(xyxy=np.tile([20, 20, 140, 140], (len(dataset.boxes), 1)))
     write_run(replace(dataset, boxes=large), tmp_path, **QUICK)
     assert read_card(tmp_path).resize.scale == 0.25
@@ -108,7 +108,7 @@ def test_fine_tuning_keeps_what_is_known_of_shared_classes():
     assert not torch.equal(new[new[:, 5] == 0], old[old[:, 5] == 0])
 
 
-def test_init_takes_a_run_with_other_classes_and_tensorboard_logs(dataset, tmp_path, no_export):
+def test_init_takes_a_run_with_other_classes_and_tensorboard_logs(dataset, tmp_path):
     pytest.importorskip("tensorboard")
     write_run(dataset, tmp_path / "first", **QUICK)
     other = replace(
@@ -167,8 +167,8 @@ def test_bad_input_gets_one_message_and_leaves_no_run(cli, scenes, tmp_path, dam
     assert not (tmp_path / "run").exists()
 
 
-def test_a_run_is_replaced_only_when_asked_and_other_files_stay(cli, scenes, tmp_path, no_export):
-    command = ("train", scenes, "--out", tmp_path, "--epochs", 1)
+def test_a_run_is_replaced_only_when_asked_and_other_files_stay(cli, scenes, tmp_path):
+    command = ("train", scenes, "--out", tmp_path, "--epochs", 1, "--no-fast-path")
     assert cli(*command).status == 0
     (tmp_path / "notes.txt").write_text("mine")
     first = (tmp_path / "model.safetensors").read_bytes()
@@ -181,14 +181,14 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(cli, scenes, tmp
 
 
 @pytest.mark.gpu
-def test_on_a_gpu_it_learns_in_half_precision(dataset, tmp_path, no_export):
+def test_on_a_gpu_it_learns_in_half_precision(dataset, tmp_path):
     rows = []
-    write_run(dataset, tmp_path, megapixels=60, batch_size=8, device="cuda", callback=rows.append)
+    write_run(dataset, tmp_path, megapixels=60, batch_size=8, device="cuda", fast_path=False, callback=rows.append)
     assert rows[-1]["AP50"] > 0.5
 
 
 @pytest.mark.gpu
-def test_a_batch_that_does_not_fit_the_gpu_is_split(dataset, tmp_path, no_export, monkeypatch):
+def test_a_batch_that_does_not_fit_the_gpu_is_split(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda _: (300e6, 80e9))
-    write_run(dataset, tmp_path, model="yolov3-tiny", epochs=1, device="cuda")
+    write_run(dataset, tmp_path, model="yolov3-tiny", epochs=1, device="cuda", fast_path=False)
     assert read_card(tmp_path).recipe["accumulate"] > 1

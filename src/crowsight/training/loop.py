@@ -65,7 +65,9 @@ class Trainer:
                     self._save_and_stop()
                     return
                 self._end_epoch()
-        self.team.follow_leader(self._finish)
+        if self.settings.fast_path:
+            self.team.follow_leader(self._build_fast_path)
+        self.team.follow_leader(self.folder.mark_finished)
 
     def _train_epoch(self, interrupts: Interrupts, bar: Progress) -> None:
         state, settings, team = self.state, self.settings, self.team
@@ -179,7 +181,7 @@ class Trainer:
         if not self.settings.minutes:
             return 0
         expected = self.validation.pixels(self._validation_frames()) / state.speed / _VALIDATION_SPEED_UP
-        return (state.validation_seconds or expected) + self._fast_path_seconds
+        return (state.validation_seconds or expected) + (self._fast_path_seconds if self.settings.fast_path else 0)
 
     @cached_property
     def _fast_path_seconds(self) -> float:
@@ -206,12 +208,11 @@ class Trainer:
             save_detector(self.folder.model, self.learner.averaged, self.state.card)
         log.warning("Stopped and saved. %s is usable, and --resume continues it.", self.folder.path)
 
-    def _finish(self) -> None:
+    def _build_fast_path(self) -> None:
         detector, state = self.learner.averaged.eval(), self.state
         load_weights(detector, self.folder.model)
         val, seed, seconds = self.validation.dataset, self.settings.seed, fast_path_allowance(self.settings, state)
         finish_model(self.folder.path, detector, state.card, self.plan, val, self.team.device, seed, seconds)
-        self.folder.mark_finished()
 
     def _divergence(self, terms: dict[str, float], samples: list[int]) -> CrowsightError:
         plan, state = self.loader.plan, self.state

@@ -52,6 +52,7 @@ class TrainSettings(TilingSettings):
     device: str = setting("auto", "cpu, cuda, cuda:N or mps.", metavar="DEVICE")
     mixed_precision: bool = setting(True, "Train in 16 bits where the device is faster so.")
     memory: float = setting(1.5, "Gigabytes of decoded frames that a process keeps.", between=(0, 1e4), metavar="GB")
+    fast_path: bool = setting(True, "End by building and checking int8 and background skipping.")
     keep_every: int | None = setting(None, "Also keep the model of every Nth epoch.", between=(1, _HUGE), metavar="N")
     tensorboard: bool = setting(False, "Also log to TensorBoard.")
 
