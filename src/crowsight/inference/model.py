@@ -18,7 +18,7 @@ from crowsight.core.progress import track
 from crowsight.core.threads import map_ahead
 from crowsight.images.header import is_raster
 from crowsight.images.pixels import Pixels, resize, scaled_size
-from crowsight.images.read import ImageSource, read_frame, read_image
+from crowsight.images.read import ImageSource, frame_path, read_frame, read_image
 from crowsight.inference.network import Network, padded_batch
 from crowsight.inference.settings import InferenceSettings, score_threshold
 from crowsight.inference.skipping import Skipper
@@ -29,6 +29,8 @@ from crowsight.tiling.merge import WEAKEST_SHARE, nms
 
 Reader = Callable[[Any], Pixels]
 _WINDOW_OVERLAP = 0.125
+_TILE_BATCH_PIXELS = 1 << 21
+"""Even on a CPU, a few small tiles at once keep the cores busier than one does."""
 
 
 class _Input(NamedTuple):
@@ -118,8 +120,10 @@ class Model:
     def detect(self, dataset: Dataset, min_score: float | None = None) -> Dataset:
         """The dataset's frames with what the model finds, in its own class names, from `least_score` up."""
         min_score = self.least_score if min_score is None else min_score
-        found = track(self.predict_many(dataset.frames, min_score), "Detecting", len(dataset))
-        results = zip(dataset.frames, found, strict=True)
+        rasters = find_rasters(dataset)
+        photos = self.predict_many((frame for i, frame in enumerate(dataset.frames) if i not in rasters), min_score)
+        found = (self._in_raster(f, min_score) if i in rasters else next(photos) for i, f in enumerate(dataset.frames))
+        results = zip(dataset.frames, track(found, "Detecting", len(dataset)), strict=True)
         return Dataset.from_frames(results, self.names, category_ids=self.card.category_ids)
 
     def scaled(self, frame: Frame) -> tuple[np.ndarray, tuple[int, int]]:
@@ -130,6 +134,11 @@ class Model:
     @property
     def _is_tiled(self) -> bool:
         return self.settings.tiled or self.settings.grid is not None
+
+    def _in_raster(self, frame: Frame, min_score: float) -> Boxes:
+        from crowsight.inference.raster import detect_raster  # GDAL is optional, and slow to import.
+
+        return detect_raster(self, frame_path(frame), min_score, needed=frame.labelled_area)
 
     def _read(self, image: ImageSource | Frame) -> Pixels:
         return read_frame(image, self.card.bands) if isinstance(image, Frame) else read_image(image, self.card.bands)
@@ -168,7 +177,8 @@ class Model:
         side, overlap = math.isqrt(self.network.max_pixels), _WINDOW_OVERLAP
         if self._is_tiled:
             side, overlap = min(self.settings.tile_size, side), self.settings.overlap
-        count = max(self.network.batch_pixels // side**2, 1)
+        few = 1 if self.settings.grid else int(np.clip(_TILE_BATCH_PIXELS // side**2, 1, 8))
+        count = max(self.network.batch_pixels // side**2, few)
         merged = detect_tiled(
             array,
             detect,
@@ -194,7 +204,11 @@ class Model:
     def _single_pass(self, arrays: Sequence[np.ndarray], min_score: float) -> list[Boxes]:
         square = self.resize.max_side if self.resize.letterbox else None
         rows = self._run(padded_batch(arrays, self.network.traits.size_divisor, square or 0), min_score)
-        return [self._to_boxes(rows[rows[:, 6] == index], array, min_score) for index, array in enumerate(arrays)]
+        # The images have one size. With classes of their own, they can all be suppressed in one go.
+        rows[:, 5] += rows[:, 6] * len(self.names)
+        boxes = self._to_boxes(rows, arrays[0], min_score)
+        images, boxes.labels = np.divmod(boxes.labels, len(self.names))
+        return [boxes[images == index] for index in range(len(arrays))]
 
     def _run(self, images: np.ndarray, min_score: float) -> np.ndarray:
         return self.network(images, min_score if self.network.traits.vote_iou is None else min(min_score, LEAST_VOTER))
