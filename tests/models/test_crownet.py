@@ -132,6 +132,11 @@ def test_coarse_levels_exist_only_for_large_objects_and_are_rebuilt():
     crownet(options=model.options()).load_state_dict(model.state_dict())
 
 
+def test_coarse_levels_do_not_depend_on_the_batch():
+    stages, features = crownet().network.coarse, torch.randn(2, 96, 8, 8)
+    torch.testing.assert_close(stages[0].train()(features)[:1], stages[0].eval()(features[:1]), atol=1e-4, rtol=0)
+
+
 def test_class_rows_name_every_weight_that_depends_on_the_classes():
     two, three = crownet(classes=2), crownet(classes=3)
     weights = three.state_dict()

@@ -8,7 +8,7 @@ from crowsight.models.registry import register
 
 @register("crownet-s")
 def crownet_s(blueprint: Blueprint) -> Detector:
-    return CrowNet(blueprint, Shape(widths=(16, 32, 48, 64, 96), depths=(0, 0, 2, 2, 1)))
+    return CrowNet(blueprint, Shape(widths=(16, 32, 64, 64, 96), depths=(0, 1, 2, 2, 1)))
 
 
 @register("crownet-m")
@@ -18,4 +18,6 @@ def crownet_m(blueprint: Blueprint) -> Detector:
 
 @register("crownet-l")
 def crownet_l(blueprint: Blueprint) -> Detector:
-    return CrowNet(blueprint, Shape(widths=(32, 64, 128, 192, 256), depths=(0, 2, 4, 4, 2), neck_depth=2, shortcuts=True))
+    return CrowNet(
+        blueprint, Shape(widths=(32, 64, 128, 192, 256), depths=(0, 2, 4, 4, 2), neck_depth=2, shortcuts=True)
+    )

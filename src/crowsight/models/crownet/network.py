@@ -1,6 +1,6 @@
 """The layers.
 
-Only dense convolutions, batch norm and ReLU: CPUs run these near their peak, in training and in int8, while
+Only dense convolutions, norms and ReLU: CPUs run these near their peak, in training and in int8, while
 depthwise layers wait for memory. Nothing is global, so a region with a margin gives what the whole frame gives.
 """
 
@@ -59,6 +59,22 @@ class Residual(Layer):
         return (self.linear(features) + features).relu_()
 
 
+class CoarseLayer(nn.Module):
+    """Normalises each cell by its own channels.
+
+    A batch holds so few cells at these strides that one large object would sway batch norm's statistics. The network
+    would learn to rely on that, and fail when predicting.
+    """
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.norm = nn.LayerNorm(outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.norm(self.conv(features).permute(0, 2, 3, 1)).permute(0, 3, 1, 2).relu()
+
+
 class Merge(nn.Module):
     """Adds the context of coarser features to finer ones."""
 
@@ -98,7 +114,7 @@ class Network(nn.Module):
         self.merge8 = Merge(width16, width8, shape)
         # These feed only their own heads, so small objects keep a narrow view and need only a narrow margin.
         inputs = (width32, width16)[: len(levels) - FEWEST_LEVELS]
-        self.coarse = nn.ModuleList(shape.stage(width, width16, _COARSE_DEPTH) for width in inputs)
+        self.coarse = nn.ModuleList(_coarse_stage(width, width16) for width in inputs)
         self.heads = nn.ModuleList(
             Head(width16 if index else width8, classes, level.split) for index, level in enumerate(levels)
         )
@@ -114,3 +130,7 @@ class Network(nn.Module):
             deepest = stage(deepest)
             features.append(deepest)
         return [head(each) for head, each in zip(self.heads, features, strict=True)]
+
+
+def _coarse_stage(inputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(CoarseLayer(inputs, width, 2), *(CoarseLayer(width, width) for _ in range(_COARSE_DEPTH)))
