@@ -69,7 +69,7 @@ def run_job(model_path: Path, sources: Sequence[str], outputs: Outputs, settings
         tally = _tally(journal)
         if tally.images or not tally.failed:
             results = _results(journal, inputs, new_ids)
-            outputs.write(results, model.names, category_ids, any(each.is_video for each in inputs))
+            outputs.write(results, model.names, category_ids, inputs)
         if outputs.summary:
             write_summary(outputs.summary, (prediction for _, prediction in journal.results()), model.names)
     if not (tally.failed and tally.images):  # Otherwise it stays, so that only the failed files need another try.

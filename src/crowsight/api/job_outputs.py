@@ -1,9 +1,10 @@
 """Where a prediction job's results go."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from posixpath import commonpath
 
 from crowsight.core.boxes import Boxes
 from crowsight.core.dataset import Frame
@@ -14,6 +15,7 @@ from crowsight.formats.results.cvat import write_cvat
 from crowsight.formats.results.label_studio import write_tasks
 from crowsight.formats.results.registry import RESULT_FORMATS, choose_format, write_results
 from crowsight.formats.results.text import image_name, name_clash
+from crowsight.formats.splits import split_named
 from crowsight.inference.jobs.sources import Input
 
 _FOR_CORRECTING = {"cvat": write_cvat, "label-studio": write_tasks}
@@ -66,7 +68,11 @@ class Outputs:
                     raise name_clash(Frame(each.name))
 
     def write(
-        self, results: Iterator[tuple[Frame, Boxes]], names: Sequence[str], ids: Sequence[int | str], video: bool
+        self,
+        results: Iterator[tuple[Frame, Boxes]],
+        names: Sequence[str],
+        ids: Sequence[int | str],
+        inputs: Sequence[Input],
     ) -> None:
         if self.is_map:
             from crowsight.formats.gis.write import write_layer
@@ -74,8 +80,15 @@ class Outputs:
             write_layer(self.out, results)
         elif self.format in _FOR_CORRECTING:
             _FOR_CORRECTING[self.format](self.out, results, names)
+        elif self.format in _WITH_VIDEO:
+            meta = ("frame", "seconds") if any(each.is_video for each in inputs) else ()
+            write_results(self.out, results, names, ids, self.format, meta)
         else:
-            write_results(self.out, results, names, ids, self.format, ("frame", "seconds") if video else ())
+            # A benchmark's server takes one split, and knows its images without that split's folder.
+            shared = commonpath([each.name.lstrip("/").rpartition("/")[0] for each in inputs])
+            prefix = f"{shared}/" if split_named(shared) else ""
+            results = ((replace(frame, file_name=frame.file_name.removeprefix(prefix)), b) for frame, b in results)
+            write_results(self.out, results, names, ids, self.format)
 
     def _check_paths(self, inputs: Sequence[Input], others: Sequence[Path | None]) -> None:
         is_file = self.is_map or self.format in _WITH_VIDEO

@@ -50,6 +50,12 @@ def test_a_dataset_lends_its_own_ids(survey, source):
     assert (row["image_id"], row["category_id"]) == (70, 9)
 
 
+def test_a_servers_files_name_images_without_their_splits_folder(survey):
+    survey.photo("data/test/images/P1.png")
+    survey("data", "--out", "found", "--format", "dota")
+    assert Path("found/Task2_boat.txt").read_text().split()[0] == "P1"
+
+
 def test_a_corrupt_file_is_passed_over_and_never_looks_empty(survey):
     survey.photo("a/=found.png", colour=(0, 255, 0))
     survey.photo("a/empty.png", [])
