@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -17,5 +18,5 @@ def join_names(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
 
 def name_key(name: str) -> str:
     """Equal for all spellings of a class."""
-    plain = re.sub(r"[\s_-]", "", name.casefold())
+    plain = re.sub(r"[\s_-]", "", normalize("NFKC", name).casefold())
     return _COCO_SPELLING.get(plain, plain)

@@ -63,7 +63,7 @@ class Tally:
         self._precision = self.curves.average_precision(matching.protocol.integration).reshape(levels, classes)
         self._recall = self.curves.recall().reshape(levels, classes)
 
-        self._class_weights = self.objects > 0
+        self._class_weights = np.sign(self.objects)
         if matching.protocol.weighs_classes:
             one_per_image = weighed[np.unique((objects.frame * classes + objects.label)[weighed], return_index=True)[1]]
             self._class_weights = np.bincount(objects.label[one_per_image], object_weights[one_per_image], classes)

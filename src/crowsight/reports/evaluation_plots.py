@@ -64,7 +64,7 @@ def counted_against_labelled(evaluation: Evaluation) -> str:
     with plot(xlabel="objects in the image", ylabel="detections") as drawn:
         drawn.axes.axline((0, 0), slope=1, color="#999999", linewidth=1)
         sizes = 12 + 120 * (images - 1) / max(images.max(), 10)
-        drawn.axes.scatter(*points, sizes, alpha=0.6, linewidths=0, rasterized=len(images) > 2000)
+        drawn.axes.scatter(points[0], points[1], sizes, alpha=0.6, linewidths=0, rasterized=len(images) > 2000)
         for axis in (drawn.axes.xaxis, drawn.axes.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True))
     return drawn.uri

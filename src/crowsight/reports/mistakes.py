@@ -15,7 +15,7 @@ from crowsight.core.threads import map_ahead
 from crowsight.evaluation.account import Evaluation
 from crowsight.evaluation.rows import Rows
 from crowsight.evaluation.tide import ERROR_TYPES
-from crowsight.images.header import is_raster
+from crowsight.images.header import is_windowed
 from crowsight.images.pixels import PAD_VALUE
 from crowsight.images.read import read_frame
 from crowsight.reports.page import picture
@@ -83,7 +83,7 @@ def worst_mistakes(evaluation: Evaluation, report: Path) -> tuple[list[Mistake],
 def _varied(rows: np.ndarray, boxes: Rows) -> list[int]:
     """The first rows, but few of any one image as long as other images have some."""
     seen: Counter[int] = Counter()
-    chosen, spare = [], []
+    chosen, spare = list[int](), list[int]()
     for row in rows:
         seen[boxes.frame[row]] += 1
         (chosen if seen[boxes.frame[row]] <= _PER_IMAGE else spare).append(row)
@@ -108,7 +108,7 @@ def _illustrate(evaluation: Evaluation, index: int, mistakes: list[Mistake], rep
         last = np.maximum(np.array([frame.width, frame.height]) - view, 0)
         corner = np.clip((mistake.xyxy[:2] + mistake.xyxy[2:] - view) / 2, 0, last).astype(int)
         try:
-            if is_raster(frame.path):
+            if is_windowed(frame.path):
                 pixels = read_frame(_block(frame, corner, view)).array
             else:
                 photo = read_frame(frame).array if photo is None else photo

@@ -73,7 +73,8 @@ def picture(rgb: np.ndarray) -> str:
 def short(name: str, length: int = 24) -> str:
     """A user's name, fit for a plot's axis or legend."""
     name = printable(name)
-    return name if len(name) <= length else f"{name[: length - 1]}…"
+    # Similar names differ at their ends more often than in the middle.
+    return name if len(name) <= length else f"{name[: length // 2 - 1]}…{name[-length // 2 :]}"
 
 
 def write_page(path: Path, template: str, title: str, **values: Any) -> None:

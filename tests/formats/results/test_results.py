@@ -115,6 +115,11 @@ def test_either_side_may_have_more_folders(tmp_path, ours, theirs):
     assert evaluate(truth, written(tmp_path, found, "coco")).AP == 1
 
 
+def test_accents_may_be_stored_apart_as_on_macos(tmp_path):
+    truth, found = (labelled([f"{stem}{index}.jpg" for index in range(3)]) for stem in ("caf\u00e9", "cafe\u0301"))
+    assert evaluate(truth, written(tmp_path, found, "coco")).AP == 1
+
+
 def test_splits_with_the_same_file_names_stay_apart(tmp_path):
     splits = ("train", "val", "test")
     frames = [Frame("1.jpg", tmp_path / split / "1.jpg", 640, 480, split, 1) for split in splits]

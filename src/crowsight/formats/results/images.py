@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 from crowsight.core.dataset import Frame
 from crowsight.formats.results.rows import Key
@@ -63,7 +64,7 @@ class FrameFinder:
 
 def _parts(name: str) -> Parts:
     """The folders and file name, without the folders that only say that they hold images."""
-    *folders, last = name.replace("\\", "/").split("/")
+    *folders, last = normalize("NFC", name).replace("\\", "/").split("/")  # macOS stores accents apart.
     return (*(folder for folder in folders if folder not in ("", ".", "..", "images", "JPEGImages", "labels")), last)
 
 
