@@ -45,7 +45,8 @@ def draw_boxes(rgb: np.ndarray, boxes: Boxes) -> np.ndarray:
     size = 0.3 + 0.1 * line
     _draw_legend(picture, taken, boxes, 1.5 * size)
     for row, (x1, y1, x2, y2) in enumerate(outlines.tolist()):
-        name = "" if small[row] or len(boxes.names) == 1 else f"{_name(boxes, boxes.labels[row])} "
+        colour_tells = len(boxes.names) <= (len(_COLOURS) if small[row] else 1)
+        name = "" if colour_tells else f"{_name(boxes, boxes.labels[row])} "
         tag = _tag(f"{name}{boxes.scores[row]:.2f}", colours[row], size)
         height, width = tag.shape[:2]
         _place(picture, taken, tag, [(x1, y1 - height), (x1, y2), (x2, y1), (x1 - width, y1), (x1 + line, y1 + line)])
@@ -69,7 +70,8 @@ def _place(picture: np.ndarray, taken: np.ndarray, tag: np.ndarray, corners: lis
 
 
 def _tag(text: str, colour: tuple[int, int, int], size: float) -> np.ndarray:
-    (width, height), descent = cv2.getTextSize(text, _FONT, size, 1)
+    width = cv2.getTextSize(text, _FONT, size, 1)[0][0]
+    (_, height), descent = cv2.getTextSize("ly", _FONT, size, 1)  # One height for all, whatever their letters.
     tag = np.full((height + descent + 2, width + 4, 3), colour, np.uint8)
     return cv2.putText(tag, text, (2, height + 1), _FONT, size, _BLACK, 1, cv2.LINE_AA)
 

@@ -1,5 +1,6 @@
 """Detections as Label Studio tasks with predictions, for people to correct."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -48,6 +49,6 @@ def _task(frame: Frame, boxes: Boxes) -> dict[str, Any]:
         for row, (x, y, w, h) in enumerate(percent)
     ]
     return {
-        "data": {"image": f"/data/local-files/?d={quote(served)}", "file_name": frame.file_name},
+        "data": {"image": f"/data/local-files/?d={quote(os.fsencode(served))}", "file_name": frame.file_name},
         "predictions": [{"model_version": "crowsight", "result": regions}],
     }
