@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from crowsight.analysis.check_labels import check_labels
 from crowsight.analysis.findings import Finding
@@ -14,10 +15,10 @@ from crowsight.formats.load import load_dataset
 from crowsight.images.read import image_size, verify_image
 
 
-def check(data: Dataset | str | Path, format: str | None = None) -> list[Finding]:
+def check(data: Dataset | str | Path, format: str | None = None, **layers: Any) -> list[Finding]:
     """List a dataset's faults. Given a path, rows that cannot be read are listed too, instead of raising."""
     faults: list[str] = []
-    dataset = data if isinstance(data, Dataset) else load_dataset(data, format, on_fault=faults.append)
+    dataset = data if isinstance(data, Dataset) else load_dataset(data, format, on_fault=faults.append, **layers)
     return [*(Finding("broken label", fault) for fault in faults), *check_labels(dataset), *_check_images(dataset)]
 
 

@@ -52,6 +52,14 @@ def split_dataset(dataset: Dataset, val: float = 0.2, test: float = 0.0, seed: i
     return replace(dataset, frames=frames)
 
 
+def deal_frames(dataset: Dataset, share: float, seed: int) -> np.ndarray:
+    """Which of two or more unrelated frames to hold out: about `share` of each class, but never none or all."""
+    groups = np.arange(len(dataset))
+    choice = _deal(dataset, groups, np.array([1 - share, share]), seed)
+    _fill_empty_splits(choice, groups, 2)
+    return choice == 1
+
+
 def _groups(reels: list[Reel], longest_clip: int) -> np.ndarray:
     """For each frame, the number of the run of consecutive source images that it moves with."""
     runs = []

@@ -7,6 +7,7 @@ import numpy as np
 
 from crowsight.core.dataset import Dataset
 from crowsight.formats.assemble import IN_FRACTIONS
+from crowsight.tiling.blocks import as_blocks
 from crowsight.tiling.defaults import choose_tiling
 from crowsight.tiling.foreground import dataset_ratio, plan_ratio
 from crowsight.tiling.plan import Plan, make_plan
@@ -70,8 +71,9 @@ def measure(dataset: Dataset) -> Stats:
     sized = dataset if has_size.all() else dataset.select(np.flatnonzero(has_size))
     plan, reasons = None, list[str]()
     if len(sized):
-        settings, reasons = choose_tiling(sized.split("train") if "train" in sized.splits else sized, {})
-        plan = make_plan(sized, settings)
+        blocks = as_blocks(sized)
+        settings, reasons = choose_tiling(blocks.split("train") if "train" in blocks.splits else blocks, {})
+        plan = make_plan(blocks, settings)
     return Stats(
         **vars(count(dataset)),
         splits={name: count(dataset.split(name)) for name in dataset.splits},

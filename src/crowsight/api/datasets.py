@@ -40,11 +40,11 @@ class TileCounts:
 
 
 def open_dataset(
-    data: Data, format: str | None = None, split: str | None = None, out: str | Path | None = None
+    data: Data, format: str | None = None, split: str | None = None, out: str | Path | None = None, **layers: Any
 ) -> Dataset:
     """The dataset or one split of it. Says what the reader assumed, and refuses an `out` that holds its files."""
     if not isinstance(data, Dataset):
-        data = load_dataset(data, format)
+        data = load_dataset(data, format, **layers)
         for note in data.notes:
             log.info(note)
     if out:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from crowsight.api.datasets import Data, open_dataset
-from crowsight.api.scored_split import scored_frames
+from crowsight.api.scored_split import held_out_parts, scored_frames
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
 from crowsight.core.files import check_free
@@ -114,7 +115,10 @@ class _Task:
         columns: Sequence[str] = (),
     ) -> "_Task":
         dataset = open_dataset(data)
-        is_scored = scored_frames(dataset, split, detectors)
+        dataset, is_scored = held_out_parts(dataset, split, detectors) or (
+            dataset,
+            scored_frames(dataset, split, detectors),
+        )
         truth = dataset if is_scored.all() else dataset.select(np.flatnonzero(is_scored))
         require_pixels(truth)
         if not truth.boxes.is_object.any():
@@ -125,7 +129,7 @@ class _Task:
         chosen = choose_protocol(truth, protocol)
         choose_cap(truth, chosen, max_detections)
         check_columns(truth, columns)
-        other_frames = [dataset.frames[index] for index in np.flatnonzero(~is_scored)]
+        other_frames = list(compress(dataset.frames, ~is_scored))
         return cls(truth, other_frames, chosen.name, max_detections, threshold, columns)
 
     def run(self, sources: Mapping[str, Source], inference: Mapping[str, Any]) -> list[Evaluation]:
@@ -172,6 +176,10 @@ class _Task:
         return Evaluation(name, matching, threshold, self.columns, notes, slots)
 
     def _match(self, found: Dataset) -> Matching:
+        if self.truth.is_partly_labelled:
+            from crowsight.formats.gis.labelled import inside_areas
+
+            found = inside_areas(found)
         return Matching(self.truth, found, self.protocol, self.max_detections)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from crowsight.analysis.spatial_split import named_cells
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import log
@@ -33,17 +34,44 @@ def scored_frames(dataset: Dataset, split: str | None, detectors: Iterable[objec
     return splits == split if split in dataset.splits else np.ones(len(dataset), bool)
 
 
+def held_out_parts(
+    dataset: Dataset, split: str | None, detectors: Iterable[object]
+) -> tuple[Dataset, np.ndarray] | None:
+    """Where runs held out parts of these images: the dataset within those parts, and which frames have any."""
+    if "val" in dataset.splits or split not in (None, "val"):
+        return None
+    names = {frame.file_name for frame in dataset.frames}
+    runs = [cells for each in detectors if (cells := named_cells(_held_out_names(each))) and cells.keys() <= names]
+    if not runs:
+        return None
+    from crowsight.formats.gis.labelled import restrict_to_windows
+
+    for cells in runs:
+        nowhere = np.zeros((0, 4))
+        dataset = dataset.with_frames(
+            restrict_to_windows(f, boxes, cells.get(f.file_name, nowhere)) for f, boxes in dataset
+        )
+    if not dataset.boxes.is_object.any():
+        raise CrowsightError("These runs held out different parts of the images. Compare them on data that none saw.")
+    log.info("Scoring the parts that training held out. For all that is labelled, pass --split all.")
+    return dataset, np.array([f.labelled_area is None or not f.labelled_area.is_empty for f in dataset.frames])
+
+
 def _held_out(dataset: Dataset, detector: object) -> np.ndarray | None:
     """The frames that a run set aside, if it is a run on this dataset."""
-    if not isinstance(path := getattr(detector, "path", detector), str | Path):
-        return None
-    path = Path(path).expanduser()
-    if not (path.is_dir() or path.suffix == ".safetensors"):
-        return None
-    from crowsight.training.run_folder import RunFolder
-
-    record = RunFolder(path if path.is_dir() else path.parent).read_record()
-    names = set(record.held_out if record else ())
+    names = set(_held_out_names(detector))
     if not names or not names <= {frame.file_name for frame in dataset.frames}:
         return None
     return np.array([frame.file_name in names and frame.split != "test" for frame in dataset.frames])
+
+
+def _held_out_names(detector: object) -> list[str]:
+    if not isinstance(path := getattr(detector, "path", detector), str | Path):
+        return []
+    path = Path(path).expanduser()
+    if not (path.is_dir() or path.suffix == ".safetensors"):
+        return []
+    from crowsight.training.run_folder import RunFolder
+
+    record = RunFolder(path if path.is_dir() else path.parent).read_record()
+    return record.held_out if record else []

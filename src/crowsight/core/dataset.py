@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from crowsight.core.boxes import ANY_CLASS, Boxes
 from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import expand_ranges
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,10 @@ class Frame:
     """For a block of a raster, its left and top in the raster. Its boxes are relative to the block."""
     label_file: Path | None = None
     """The file that holds its labels. The boxes' `row` column counts from 1 in that file."""
+    zoom: tuple[float, float] = (1, 1)
+    """For a block, the factors in x and y by which its raster is resampled. Origin, size and boxes follow them."""
+    labelled_area: "Geometry | None" = None
+    """Where only a part was labelled, that part in pixels. The rest is neither taught nor scored."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,6 +118,10 @@ class Dataset:
         """Each frame's width and height, shape (frames, 2)."""
         return np.array([(frame.width, frame.height) for frame in self.frames], np.int64).reshape(-1, 2)
 
+    @property
+    def is_partly_labelled(self) -> bool:
+        return any(frame.labelled_area is not None for frame in self.frames)
+
     def boxes_of(self, index: int) -> Boxes:
         return self.boxes[self.offsets[index] : self.offsets[index + 1]]
 
@@ -119,6 +130,11 @@ class Dataset:
         indices = np.asarray(frames, np.int64)
         frame_index, rows = expand_ranges(self.offsets[indices], np.diff(self.offsets)[indices])
         return replace(self, frames=[self.frames[i] for i in indices], boxes=self.boxes[rows], frame_index=frame_index)
+
+    def with_frames(self, labelled: Iterable[tuple[Frame, Boxes]]) -> Self:
+        """The same classes and source, with other frames and boxes."""
+        other = self.from_frames(labelled, self.names)
+        return replace(self, frames=other.frames, boxes=other.boxes, frame_index=other.frame_index)
 
     def select_boxes(self, rows: np.ndarray) -> Self:
         """Every frame, with only these boxes."""

@@ -8,9 +8,10 @@ from crowsight.core.card import Bands
 from crowsight.core.dataset import Frame
 from crowsight.core.errors import CrowsightError
 from crowsight.core.threads import map_ahead
-from crowsight.images.header import file_kind, is_raster
+from crowsight.images.blocks import block_window, seekable
+from crowsight.images.header import file_kind, is_raster, is_windowed
 from crowsight.images.photo import decode_photo
-from crowsight.images.read import block_window, frame_path
+from crowsight.images.read import frame_path
 from crowsight.images.values import value_range
 
 _FRAMES_MEASURED = 24
@@ -48,13 +49,16 @@ def measure_bands(frames: Sequence[Frame], order: Sequence[int] | None = None) -
 
 def _sample(frame: Frame) -> np.ndarray:
     path = frame_path(frame)
-    if frame.origin is not None or is_raster(path):
+    if is_windowed(path):
         from crowsight.images.raster import open_raster
 
-        with open_raster(path) as raster:
+        with open_raster(seekable(path) if frame.origin else path) as raster:
             window = block_window(frame) if frame.origin else (0, 0, raster.width, raster.height)
-            return raster.values(window).sample()
-    if file_kind(path) == "jpeg":
+            sample = raster.values(window, frame.zoom).sample()
+    elif file_kind(path) == "jpeg":
         return np.empty((0, 3), np.uint8)
-    sample = decode_photo(path).sample()
-    return np.broadcast_to(sample, (len(sample), 3))  # Grey and colour photos mix freely.
+    else:
+        sample = decode_photo(path).sample()
+    return (
+        sample if is_raster(path) else np.broadcast_to(sample, (len(sample), 3))
+    )  # Grey and colour photos mix freely.

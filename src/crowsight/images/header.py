@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,6 +32,7 @@ _OPENERS: dict[str, type[ImageFile.ImageFile]] = {
 }
 _GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 42113)
 _LARGEST_TIFF_PHOTO = 80_000_000
+_LARGEST_WHOLE_PNG = 150_000_000
 
 
 def file_kind(path: Path) -> str:
@@ -55,6 +57,14 @@ def is_raster(path: Path) -> bool:
         plain = samples == 1 or (colour and samples <= 4 and 0 not in tags.get(Tag.ExtraSamples, ()))
         large = tags[Tag.ImageWidth] * tags[Tag.ImageLength] > _LARGEST_TIFF_PHOTO
     return large or not plain or any(tag in tags for tag in _GEOTIFF_TAGS)
+
+
+def is_windowed(path: Path) -> bool:
+    """Whether training and prediction take the image piece by piece: a raster, or a huge PNG if GDAL is installed."""
+    if file_kind(path) != "png":
+        return is_raster(path)
+    with open_photo(path) as image:
+        return image.width * image.height > _LARGEST_WHOLE_PNG and find_spec("rasterio") is not None
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from crowsight.images.values import Values, misfit, photo_pixels, to_pixels
 
 with needs_geo_extra():
     import rasterio
+    import rasterio.shutil
     from rasterio.enums import ColorInterp, MaskFlags, Resampling
 
 Window = tuple[int, int, int, int]
@@ -39,6 +40,7 @@ class Raster:
         self.path, self.dataset = path, dataset
         self.width: int = dataset.width
         self.height: int = dataset.height
+        self.size = self.width, self.height
         self.dtype = np.dtype(dataset.dtypes[0])
         self._bands = [index for index, use in enumerate(dataset.colorinterp, 1) if use != ColorInterp.alpha]
         self._has_palette = dataset.colorinterp[0] == ColorInterp.palette
@@ -48,6 +50,17 @@ class Raster:
         self.is_striped: bool = dataset.block_shapes[0][1] >= self.width or dataset.driver == "VRT"
         """Whether a window may cost as much to decode as its rows in full. A VRT does not say."""
 
+    @property
+    def may_hide(self) -> bool:
+        """Whether it has any way to hide pixels: alpha, a mask, nodata or NaN."""
+        has_mask = MaskFlags.all_valid not in self.dataset.mask_flag_enums[0]
+        return has_mask or len(self._bands) < self.dataset.count or self.dtype.kind == "f"
+
+    def save_tiled(self, path: Path) -> None:
+        with _gdal(self.path):
+            options = {"tiled": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
+            rasterio.shutil.copy(self.dataset, path, driver="GTiff", **options)
+
     def check_fit(self, bands: Bands) -> None:
         """Refuse a raster unlike the model's. Further bands behind red, green and blue do no harm."""
         colour = self.dataset.colorinterp[:3] == (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
@@ -55,9 +68,9 @@ class Raster:
         if not same_bands or bool(bands.low) == (self.dtype == np.uint8):
             raise misfit(self.path, self.count, self.dtype, bands)
 
-    def read(self, window: Window, bands: Bands | None) -> Pixels:
+    def read(self, window: Window, bands: Bands | None, scale: tuple[float, float] = (1, 1)) -> Pixels:
         """A window as a model with these bands sees it, or without them, as a picture to look at."""
-        values = self.values(window)
+        values = self.values(window, scale)
         if bands is None:
             return photo_pixels(values, None, self.path)
         self.check_fit(bands)

@@ -13,15 +13,17 @@ from PIL import Image
 from crowsight.core.card import Bands
 from crowsight.core.dataset import Frame
 from crowsight.core.errors import CrowsightError
+from crowsight.images.blocks import hide_unlabelled, read_block
 from crowsight.images.header import is_raster, open_photo, orientation, unreadable
 from crowsight.images.photo import decode_photo, pillow_values, verify_photo
 from crowsight.images.pixels import Pixels
 from crowsight.images.values import Values, photo_pixels
 
 if TYPE_CHECKING:
-    from crowsight.images.raster import Raster, Window
+    from crowsight.images.raster import Raster
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2", ".vrt"})
+RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt")
 RGB = Bands()
 
 ImageSource = str | Path | Image.Image | np.ndarray
@@ -66,11 +68,10 @@ def read_image(source: ImageSource, bands: Bands | None = None) -> Pixels:
 def read_frame(frame: Frame, bands: Bands | None = None) -> Pixels:
     path = frame_path(frame)
     if frame.origin is not None:
-        with _open_raster(path) as raster:
-            return raster.read(block_window(frame), bands)
+        return hide_unlabelled(read_block(path, frame, bands), frame)
     pixels = read_image(path, bands)
     check_frame_size(frame, pixels.array.shape[1], pixels.array.shape[0])
-    return pixels
+    return hide_unlabelled(pixels, frame)
 
 
 def check_frame_size(frame: Frame, width: int, height: int) -> None:
@@ -88,11 +89,6 @@ def frame_path(frame: Frame) -> Path:
     if frame.path is None:
         raise CrowsightError(f"The labels name the image {frame.file_name}, but it was not found.")
     return frame.path
-
-
-def block_window(frame: Frame) -> "Window":
-    left, top = frame.origin or (0, 0)
-    return left, top, left + frame.width, top + frame.height
 
 
 def _open_raster(path: Path) -> AbstractContextManager["Raster"]:

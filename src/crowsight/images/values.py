@@ -29,6 +29,10 @@ class Values(NamedTuple):
         no_numbers = self.array.dtype.kind == "f" and not np.isfinite(self.array).any()
         return no_numbers or (self.valid is not None and not self.valid.any())
 
+    def crop(self, left: int, top: int, right: int, bottom: int) -> Self:
+        part = np.s_[top:bottom, left:right]
+        return type(self)(self.array[part], None if self.valid is None else self.valid[part])
+
     def sample(self) -> np.ndarray:
         """Some visible pixels, evenly spread, shape (n, bands)."""
         step = int((self.array.shape[0] * self.array.shape[1] / _SAMPLE_PIXELS) ** 0.5) + 1

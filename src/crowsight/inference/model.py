@@ -16,7 +16,7 @@ from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import area
 from crowsight.core.progress import track
 from crowsight.core.threads import map_ahead
-from crowsight.images.header import is_raster
+from crowsight.images.header import is_windowed
 from crowsight.images.pixels import Pixels, resize, scaled_size
 from crowsight.images.read import ImageSource, frame_path, read_frame, read_image
 from crowsight.inference.network import Network, padded_batch
@@ -26,6 +26,7 @@ from crowsight.inference.tiled import detect_tiled
 from crowsight.inference.voting import LEAST_VOTER, vote
 from crowsight.tiling.cut import scale_boxes
 from crowsight.tiling.merge import WEAKEST_SHARE, nms
+from crowsight.tiling.resolution import find_rasters
 
 Reader = Callable[[Any], Pixels]
 _WINDOW_OVERLAP = 0.125
@@ -87,7 +88,7 @@ class Model:
     def predict(self, image: ImageSource, min_score: float | None = None) -> Boxes:
         """The objects in a file, a PIL image or an RGB array, best first. The default threshold is the model's."""
         threshold = score_threshold(self.card, min_score)
-        if isinstance(image, str | Path) and is_raster(Path(image)):
+        if isinstance(image, str | Path) and is_windowed(Path(image)):
             from crowsight.inference.raster import detect_raster  # GDAL is optional, and slow to import.
 
             return detect_raster(self, Path(image), threshold)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,7 +13,6 @@ from msgspec.structs import replace
 from crowsight.core.boxes import Boxes
 from crowsight.core.card import Bands, Resize
 from crowsight.core.errors import CrowsightError
-from crowsight.core.progress import log
 from crowsight.core.threads import core_count, map_ahead
 from crowsight.images.bands import parse_bands
 from crowsight.images.georeference import Georeference
@@ -24,23 +24,31 @@ from crowsight.inference.jobs.window_store import WindowStore
 from crowsight.inference.model import Model
 from crowsight.tiling.cut import scale_boxes
 from crowsight.tiling.merge import merge_tiles
+from crowsight.tiling.resolution import RASTER_AS_FRAME, resampling
 from crowsight.tiling.windows import lay_windows
+
+if TYPE_CHECKING:
+    from shapely import Geometry
 
 _WINDOW_SIDE = 2560
 _LEAST_OVERLAP = 128
 _SWATH_BYTES = 96 * 2**20
 """Neighbouring windows are read together, so that no block or strip is decoded once for each."""
-_FRAME_SIDE = 4096
-"""A model that shrinks its frames to some size treats this much of a raster as one frame."""
-_SAME_RESOLUTION = 1.05
-_MOST_ENLARGEMENT = 8
 _MOST_PIXELS = 10**12
 
 
 def detect_raster(
-    model: Model, path: Path, min_score: float, settings: RasterSettings | None = None, store: WindowStore | None = None
+    model: Model,
+    path: Path,
+    min_score: float,
+    settings: RasterSettings | None = None,
+    store: WindowStore | None = None,
+    needed: "Geometry | None" = None,
 ) -> Boxes:
-    """One box an object, in the raster's pixels. Windows that `store` already holds are not run again."""
+    """One box an object, in the raster's pixels. Windows that `store` already holds are not run again.
+
+    With `needed`, a shape in the raster's pixels, only the windows that meet it are run.
+    """
     settings, store = settings or RasterSettings(), store or WindowStore()
     with open_raster(path, core_count()) as raster:
         bands, sides = _bands(raster, model.card.bands, settings), np.array([raster.width, raster.height])
@@ -50,6 +58,10 @@ def detect_raster(
         # Training chose its tiles to be well over twice as large as the objects.
         overlap = int(np.clip((model.card.recipe.get("tile_size") or 0) // 2, _LEAST_OVERLAP, _WINDOW_SIDE // 4))
         windows = _windows(raster, scaled, overlap)
+        if needed is not None:
+            from shapely import box, intersects
+
+            windows = windows[intersects(needed, box(*scale_boxes(windows, scaled, sides).T))]
         area = None
         if settings.area:
             from crowsight.formats.gis.area import Area  # It brings a second copy of GDAL.
@@ -98,15 +110,9 @@ def _scale(raster: Raster, model: Model, settings: RasterSettings) -> np.ndarray
     if settings.metres_per_pixel and not trained:
         raise CrowsightError("--metres-per-pixel needs a model that knows its own; this one was trained on photos.")
     if trained and metres:
-        own = math.sqrt(math.prod(metres))
-        facts = f"{raster.path} has {own:.3g} m a pixel and the model was trained at {trained:.3g} m"
-        if own / trained > _MOST_ENLARGEMENT:
-            raise CrowsightError(f"{facts}: too coarse to show its objects. If that is wrong, pass --metres-per-pixel.")
-        if max(own / trained, trained / own) > _SAME_RESOLUTION:
-            factors = np.divide(metres, trained)
-            log.info("%s, so it is resampled by %.3g.", facts, own / trained)
+        factors = resampling(raster.path, metres, trained, "If that is wrong, pass --metres-per-pixel.")
     frame = factors * (raster.width, raster.height)
-    return factors * model.resize.factor(*(frame if model.settings.max_side else np.minimum(frame, _FRAME_SIDE)))
+    return factors * model.resize.factor(*(frame if model.settings.max_side else np.minimum(frame, RASTER_AS_FRAME)))
 
 
 def _windows(raster: Raster, scaled: np.ndarray, overlap: int) -> np.ndarray:

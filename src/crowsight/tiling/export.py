@@ -89,6 +89,7 @@ def _write_manifest(plan: Plan, folder: Path, paths: Sequence[Path]) -> None:
     """For each file, its source image and its window in that image's own pixels."""
     windows = plan.windows * np.tile(plan.dataset.sizes[plan.frame_index] / plan.frame_sides, 2)
     windows += np.tile([frame.origin or (0, 0) for frame in plan.dataset.frames], 2)[plan.frame_index]
+    windows /= np.tile([frame.zoom for frame in plan.dataset.frames], 2)[plan.frame_index]
     with (folder / MANIFEST).open("w", encoding="utf-8") as manifest:
         for path, index, window in zip(paths, plan.frame_index, windows.round(3).tolist(), strict=True):
             source, file = plan.dataset.frames[index], "/".join(path.parts[len(folder.parts) :])

@@ -16,6 +16,7 @@ from crowsight.core.geometry import clip
 from crowsight.core.settings import make_settings
 from crowsight.images.pixels import Pixels, resize
 from crowsight.images.read import RGB, read_frame
+from crowsight.tiling.blocks import as_blocks
 from crowsight.tiling.cut import cut_boxes, is_labelled, scale_boxes
 from crowsight.tiling.grid import Grid, parse_grid
 from crowsight.tiling.settings import TilingSettings
@@ -80,8 +81,9 @@ def _resized_frame(plan: Plan, frame: int, width: int, height: int) -> Pixels:
 
 
 def crow(dataset: Dataset, **settings: Any) -> Plan:
-    """Plan CroW's training set. Takes the fields of `TilingSettings`, and decodes no pixels."""
-    return make_plan(dataset, make_settings(TilingSettings, settings))
+    """Plan CroW's training set. Takes the fields of `TilingSettings`. Decodes no pixels, except a raster's mask."""
+    tiling = make_settings(TilingSettings, settings)
+    return make_plan(as_blocks(dataset, tiling.max_side), tiling)
 
 
 def make_plan(dataset: Dataset, settings: TilingSettings, bands: Bands = RGB, seed: int = 0) -> Plan:

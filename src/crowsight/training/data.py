@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crowsight.analysis.check_labels import check_labels
+from crowsight.analysis.spatial_split import hold_out_cells, needs_spatial_split
 from crowsight.analysis.split import hold_out
 from crowsight.core.boxes import Ignore
 from crowsight.core.dataset import Dataset, Frame
@@ -16,7 +17,10 @@ from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import clip
 from crowsight.core.progress import log, track
 from crowsight.core.threads import map_ahead
+from crowsight.images.blocks import seekable
+from crowsight.images.header import is_windowed
 from crowsight.images.read import check_frame_size, frame_path, image_size, verify_image
+from crowsight.tiling.blocks import as_blocks
 from crowsight.tiling.cut import is_labelled
 
 _HELD_OUT_SHARE = 0.15
@@ -27,7 +31,7 @@ class TrainingData:
     train: Dataset
     val: Dataset
     held_out: list[str]
-    """The validation images, if they were taken from the training data."""
+    """The validation images, or parts of images, if they were taken from the training data."""
     fingerprint: str
     """Changes with the labels, the images or the split, but not when the dataset moves."""
 
@@ -37,13 +41,13 @@ class TrainingData:
         return statistics.median(known) if len(known) == len(self.train) else None
 
 
-def prepare_data(dataset: Dataset, seed: int) -> TrainingData:
+def prepare_data(dataset: Dataset, seed: int, max_side: int | None = None) -> TrainingData:
     source = dataset.source or "The dataset"
     if not dataset.boxes.is_object.any():
         raise CrowsightError(f"{source} has {len(dataset)} images, but no labelled objects to learn from.")
-    train, val, held_out = _split(dataset, seed)
+    divided, held_out = _split(dataset, seed, max_side)
     digest = hashlib.sha256(repr(dataset.names).encode())
-    train, val = _checked(train, "training", digest), _checked(val, "validation", digest)
+    train, val = _checked(divided, "train", digest), _checked(divided, "val", digest)
     for part, purpose in ((train, "training"), (val, "validation")):
         if not _has_usable_objects(part):
             raise CrowsightError(
@@ -54,24 +58,35 @@ def prepare_data(dataset: Dataset, seed: int) -> TrainingData:
     return TrainingData(_without_inverted_boxes(train), val, held_out, digest.hexdigest())
 
 
-def _split(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset, list[str]]:
-    if "train" in dataset.splits:
-        train = dataset.split("train")
-    else:
-        train = dataset.select([i for i, frame in enumerate(dataset.frames) if frame.split not in ("val", "test")])
-    if len(train) and "val" in dataset.splits:
-        return train, dataset.split("val"), []
-    divided = hold_out(train if len(train) else dataset, _HELD_OUT_SHARE, seed)
-    val = divided.split("val")
-    log.info("The data has no split into train and val: holding out %d of %d images.", len(val), len(divided))
-    return divided.split("train"), val, [frame.file_name for frame in val.frames]
+def _split(dataset: Dataset, seed: int, max_side: int | None) -> tuple[Dataset, list[str]]:
+    """The frames of `train` and `val`, with rasters in blocks, and the names of what was held out."""
+    if "train" not in dataset.splits:
+        frames = [f if f.split in ("val", "test") else replace(f, split="train") for f in dataset.frames]
+        dataset = replace(dataset, frames=frames)
+    if {"train", "val"} <= set(dataset.splits):
+        return as_blocks(_in_splits(dataset, "train", "val"), max_side), []
+    dataset = _in_splits(dataset, "train") or dataset
+    if dataset.boxes.is_object.any() and needs_spatial_split(dataset):
+        divided, names = hold_out_cells(dataset, _HELD_OUT_SHARE, seed, max_side)
+        counts = len(divided.split("val")), len(divided)
+        log.info("Too few images to spare some for validation: holding out %d of their %d blocks.", *counts)
+        return divided, names
+    divided = hold_out(dataset, _HELD_OUT_SHARE, seed)
+    names = [frame.file_name for frame in divided.split("val").frames]
+    log.info("The data has no split into train and val: holding out %d of %d images.", len(names), len(divided))
+    return as_blocks(divided, max_side), names
 
 
-def _checked(dataset: Dataset, purpose: str, digest: "hashlib._Hash") -> Dataset:
-    frames = []
-    for frame, stamp in track(map_ahead(_check_image, dataset.frames), f"Checking {purpose} images", len(dataset)):
+def _in_splits(dataset: Dataset, *splits: str) -> Dataset:
+    return dataset.select([index for index, frame in enumerate(dataset.frames) if frame.split in splits])
+
+
+def _checked(divided: Dataset, split: str, digest: "hashlib._Hash") -> Dataset:
+    dataset, frames = _in_splits(divided, split), []
+    for frame, stamp in track(map_ahead(_check_image, dataset.frames), f"Checking {split} images", len(dataset)):
         frames.append(frame)
         digest.update(repr((frame.file_name, frame.origin, frame.width, frame.height)).encode() + stamp)
+        digest.update(b"" if frame.labelled_area is None else frame.labelled_area.wkb)
     for array in (dataset.boxes.xyxy, dataset.boxes.labels, dataset.boxes.ignore, dataset.frame_index):
         digest.update(array.tobytes())
     return replace(dataset, frames=frames)
@@ -80,7 +95,7 @@ def _checked(dataset: Dataset, purpose: str, digest: "hashlib._Hash") -> Dataset
 def _check_image(frame: Frame) -> tuple[Frame, bytes]:
     """The frame with its size known, and a few bytes that stand for its file."""
     path = frame_path(frame)
-    verify_image(path)
+    verify_image(seekable(path) if frame.origin and is_windowed(path) else path)
     if frame.origin is None:
         width, height = image_size(path)
         check_frame_size(frame, width, height)

@@ -49,7 +49,7 @@ def open_job(
         _check_same_settings(record, flags, team, folder.path)
         flags = record.settings | dict(flags)
     seed = flags.get("seed", TrainSettings.seed)
-    data = prepare_data(dataset, seed)
+    data = prepare_data(dataset, seed, with_recipe(flags, None).get("max_side"))
     if record and record.fingerprint != data.fingerprint:
         raise CrowsightError(
             f"The images or labels differ from those that {folder.path} was started on ({record.data}). "

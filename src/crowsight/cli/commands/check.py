@@ -1,17 +1,21 @@
 """`crowsight check`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
+from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json
+from crowsight.formats.gis.settings import LayerSettings
 
 _LISTED = 20
 
 
+@with_flags("layers", LayerSettings)
 def command(
     data: Data,
+    layers: dict[str, Any],
     list_all: Annotated[bool, Option("--all", help=f"List every finding, not only {_LISTED} of each kind.")] = False,
     as_json: Json = False,
     source_format: From = None,
@@ -26,7 +30,7 @@ def command(
     from crowsight.analysis.findings import describe
     from crowsight.reports.table import printable
 
-    findings = check(data, source_format)
+    findings = check(data, source_format, **layers)
     errors = sum(finding.is_error for finding in findings)
     if as_json:
         rows = [finding._asdict() | {"is_error": finding.is_error} for finding in findings]

@@ -7,12 +7,15 @@ from typer import Argument, Option
 from crowsight.cli import options
 from crowsight.cli.flags import with_flags
 from crowsight.core.progress import log
+from crowsight.formats.gis.settings import LayerSettings
 from crowsight.inference.settings import InferenceSettings
 
 
+@with_flags("layers", LayerSettings)
 @with_flags("inference", InferenceSettings)
 def command(
     data: options.Data,
+    layers: dict[str, Any],
     detectors: Annotated[list[Path], Argument(metavar="RESULTS_OR_MODEL...", help="Two or more, in any mix.")],
     inference: dict[str, Any],
     split: options.ScoredSplit = None,
@@ -34,7 +37,7 @@ def command(
     from crowsight.reports.evaluation_text import comparison_text
 
     comparison = compare(
-        open_dataset(data, source_format),
+        open_dataset(data, source_format, **layers),
         detectors,
         split=split,
         protocol=protocol,

@@ -8,12 +8,15 @@ from crowsight.cli import options
 from crowsight.cli.flags import with_flags
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import log
+from crowsight.formats.gis.settings import LayerSettings
 from crowsight.inference.settings import InferenceSettings
 
 
+@with_flags("layers", LayerSettings)
 @with_flags("inference", InferenceSettings)
 def command(
     data: options.Data,
+    layers: dict[str, Any],
     inference: dict[str, Any],
     model: Annotated[
         Path | None, Option("--model", metavar="MODEL", help="A run folder or model file to score.")
@@ -51,7 +54,7 @@ def command(
             f"{model} is not a model. Give a run folder or model file, or score results with --results."
         )
     evaluation = evaluate(
-        open_dataset(data, source_format),
+        open_dataset(data, source_format, **layers),
         source,
         split=split,
         protocol=protocol,

@@ -1,15 +1,19 @@
 """`crowsight split`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, OutFolder, Overwrite, Seed, Split
+from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.registry import WRITABLE
 
 
+@with_flags("layers", LayerSettings)
 def command(
     data: Data,
+    layers: dict[str, Any],
     out: OutFolder,
     val: Annotated[float, Option(metavar="F", help="The share of images for val.")] = 0.2,
     test: Annotated[float, Option(metavar="F", help="The share of images for test.")] = 0.0,
@@ -30,6 +34,6 @@ def command(
     from crowsight.api import datasets
     from crowsight.reports.stats_text import dataset_table
 
-    dataset = datasets.open_dataset(data, source_format, split, out)
+    dataset = datasets.open_dataset(data, source_format, split, out, **layers)
     dealt = datasets.split(dataset, out, val=val, test=test, seed=seed, format=format, overwrite=overwrite)
     print(dataset_table(dealt), f"\nWrote {out}", sep="\n")

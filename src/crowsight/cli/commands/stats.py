@@ -1,12 +1,17 @@
 """`crowsight stats`."""
 
 import json
+from typing import Any
 
+from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json, Overwrite, Report, Split
+from crowsight.formats.gis.settings import LayerSettings
 
 
+@with_flags("layers", LayerSettings)
 def command(
     data: Data,
+    layers: dict[str, Any],
     split: Split = None,
     report: Report = None,
     as_json: Json = False,
@@ -21,7 +26,7 @@ def command(
     from crowsight.core.progress import log
     from crowsight.reports.stats_text import stats_text
 
-    measured = stats(open_dataset(data, source_format, split), report=report, overwrite=overwrite)
+    measured = stats(open_dataset(data, source_format, split, **layers), report=report, overwrite=overwrite)
     print(json.dumps(measured.to_json(), indent=2) if as_json else stats_text(measured))
     if report:
         log.info("Wrote %s", report)

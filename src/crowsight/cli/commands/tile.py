@@ -10,14 +10,17 @@ from typer import Option
 from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json, Overwrite, Split
 from crowsight.core.errors import CrowsightError
+from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.registry import WRITABLE
 from crowsight.tiling.settings import ExportSettings, TilingSettings
 
 
+@with_flags("layers", LayerSettings)
 @with_flags("images", ExportSettings)
 @with_flags("tiling", TilingSettings)
 def command(
     data: Data,
+    layers: dict[str, Any],
     tiling: dict[str, Any],
     images: dict[str, Any],
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write.")] = None,
@@ -46,7 +49,7 @@ def command(
     if not (out or dry_run):
         raise CrowsightError("Name a folder for the tiles with --out DIR, or only count them with --dry-run.")
     out = None if dry_run else out
-    dataset = open_dataset(data, source_format, split, out)
+    dataset = open_dataset(data, source_format, split, out, **layers)
     counts = tile(dataset, out, format=format, presplit=presplit, gap=gap, overwrite=overwrite, **tiling, **images)
     if as_json:
         print(json.dumps(asdict(counts), indent=2))

@@ -6,11 +6,13 @@ from typer import Option
 
 from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Overwrite
+from crowsight.formats.gis.settings import LayerSettings
 from crowsight.training.settings import TrainSettings
 
 _START_AND_EXIT_SECONDS = 2
 
 
+@with_flags("layers", LayerSettings)
 @with_flags(
     "flags",
     TrainSettings,
@@ -18,6 +20,7 @@ _START_AND_EXIT_SECONDS = 2
 )
 def command(
     data: Data,
+    layers: dict[str, Any],
     out: Annotated[Path, Option(metavar="RUN", help="The folder for the model and its records.")],
     flags: dict[str, Any],
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out where it stopped.")] = False,
@@ -34,4 +37,6 @@ def command(
     from crowsight.api.datasets import open_dataset
     from crowsight.api.train import write_run
 
-    write_run(open_dataset(data, label_format), out, resume=resume, overwrite=overwrite, started=started, **flags)
+    write_run(
+        open_dataset(data, label_format, **layers), out, resume=resume, overwrite=overwrite, started=started, **flags
+    )

@@ -6,12 +6,12 @@ import numpy as np
 
 from crowsight.core.errors import CrowsightError, needs_geo_extra
 from crowsight.formats.gis.drivers import MAP_FORMATS
+from crowsight.formats.gis.layers import read_layers
+from crowsight.formats.gis.roles import is_area
 from crowsight.images.georeference import Georeference
 from crowsight.images.raster import open_raster
 
 with needs_geo_extra():
-    import pyogrio
-    import pyproj
     import shapely
 
 _POINTS_ROUND_A_RASTER = 256
@@ -21,18 +21,15 @@ class Area:
     def __init__(self, path: Path) -> None:
         if not path.is_file() or path.suffix.lower()[1:] not in MAP_FORMATS:
             raise CrowsightError(f"The area {path} is not a .gpkg, .geojson or .shp file.")
-        try:
-            if len(layers := [name for name, shape in pyogrio.list_layers(path) if shape]) != 1:
-                raise CrowsightError(f"{path} holds the layers {layers}. Save the area alone in a file.")
-            meta, _, geometries, _ = pyogrio.raw.read(path, layer=layers[0], columns=[], force_2d=True)
-        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-            raise CrowsightError(f"{path} is not a readable layer: {error}") from error
-        self._shape = shapely.union_all(shapely.make_valid(shapely.from_wkb(geometries)))
+        layers = read_layers(path)
+        if len(found := [layer for layer in layers if len(layers) == 1 or is_area(layer)]) != 1:
+            names = [layer.name for layer in layers]
+            raise CrowsightError(f"{path} holds the layers {names}. Save the area alone in a file, or name it area.")
+        self._shape, self._crs = shapely.union_all(shapely.make_valid(found[0].shapes)), found[0].crs
         if not self._shape.area:
             raise CrowsightError(f"{path} holds no polygons. Draw the area as one or more polygons.")
-        if not meta["crs"]:
+        if self._crs is None:
             raise CrowsightError(f"{path} has no coordinate system. Save it with one; a Shapefile needs its .prj.")
-        self._crs = pyproj.CRS(meta["crs"])
 
     def meets_raster(self, path: Path) -> bool:
         with open_raster(path) as raster:

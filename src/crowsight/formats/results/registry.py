@@ -8,6 +8,7 @@ from crowsight.core.boxes import Boxes
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError, check_choice
 from crowsight.core.files import atomic_file, atomic_folder
+from crowsight.formats.gis.drivers import MAP_FORMATS
 from crowsight.formats.results import coco, table, visdrone, yolo
 from crowsight.formats.results.class_files import DOTA, VOC
 from crowsight.formats.results.join import join
@@ -63,6 +64,10 @@ def write_results(
 
 def read_results(path: Path, truth: Dataset, other_frames: Sequence[Frame] = ()) -> Dataset:
     """Results in any format, with the frames and class names of `truth`. Rows for `other_frames` are left out."""
+    if path.suffix.lower()[1:] in MAP_FORMATS and path.is_file():
+        from crowsight.formats.gis.detections import read_detections
+
+        return join(path, read_detections(path, truth, other_frames), truth, other_frames)
     return join(path, RESULT_FORMATS[_recognise(path)].read(path, truth), truth, other_frames)
 
 
@@ -70,12 +75,14 @@ def is_results(path: Path) -> bool:
     """Whether the path is for results, and not for a model."""
     if path.is_dir():
         return not any(path.glob("*.safetensors")) and any(text_files(path))
-    return path.suffix.lower() in (*_BY_SUFFIX, ".txt")
+    return path.suffix.lower() in (*_BY_SUFFIX, ".txt") or path.suffix.lower()[1:] in MAP_FORMATS
 
 
 def not_results(path: Path) -> CrowsightError:
     found = "holds no results" if path.exists() else "does not exist"
-    return CrowsightError(f"{path} {found}. Give a .json or .csv file of results, or a folder of .txt files.")
+    return CrowsightError(
+        f"{path} {found}. Give a .json or .csv file of results, a map layer, or a folder of .txt files."
+    )
 
 
 def _recognise(path: Path) -> str:
@@ -89,6 +96,6 @@ def _recognise(path: Path) -> str:
     for name, layout in (("dota", DOTA), ("voc", VOC)):
         if any(map(layout.class_of, files)):
             return name
-    fields = next((fields for file in files for _, fields in read_rows(file)), [])
+    fields = next((fields for file in files for _, fields in read_rows(file) if len(fields) > 4), [])
     # Only VisDrone's rows have eight numbers; a class's name may have three words.
     return "visdrone" if len(fields) == 8 and not fields[1][:1].isalpha() else "yolo"

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from itertools import groupby
 from typing import Any, Literal, TypeVar
 
@@ -14,7 +13,7 @@ from crowsight.core.boxes import Boxes
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.tree import suffix_of
 from crowsight.images.capture import read_capture
-from crowsight.images.header import is_raster, open_photo, orientation
+from crowsight.images.header import is_raster, is_windowed, open_photo, orientation
 from crowsight.images.read import image_size
 from crowsight.inference.jobs.prediction import Prediction
 from crowsight.inference.jobs.settings import RasterSettings
@@ -24,8 +23,6 @@ from crowsight.inference.model import Model
 
 T = TypeVar("T")
 Item = Input | np.ndarray | Image.Image
-
-_LARGEST_WHOLE_PNG = 150_000_000
 
 
 @dataclass(frozen=True)
@@ -53,10 +50,7 @@ class Predictor:
         if self.on_map or self.rasters != RasterSettings():
             return "raster"
         try:
-            if suffix_of(item.file) == ".png":
-                width, height = image_size(item.path)
-                return "raster" if width * height > _LARGEST_WHOLE_PNG and find_spec("rasterio") else "photo"
-            return "raster" if suffix_of(item.file) not in (".jpg", ".jpeg") and is_raster(item.path) else "photo"
+            return "raster" if suffix_of(item.file) not in (".jpg", ".jpeg") and is_windowed(item.path) else "photo"
         except CrowsightError:
             return "photo"  # Reading it reports what is wrong.
 
