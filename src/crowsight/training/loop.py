@@ -147,6 +147,7 @@ class Trainer:
         )
         is_best = state.best_ap <= scores.AP
         paths = [self.folder.model] * is_best + [self.folder.epochs / f"{state.epoch:04}.safetensors"] * kept
+        paths += [self.folder.last] * (state.progress >= 1)
         self.team.follow_leader(lambda: [save_detector(path, self.learner.averaged, card) for path in paths])
         state.best_ap, state.pixels_at_validation = max(scores.AP, state.best_ap), state.pixels
         (state.validation_seconds,) = self.team.highest(time.monotonic() - started)

@@ -44,6 +44,10 @@ class RunFolder:
         return self.path / MODEL_FILE
 
     @property
+    def last(self) -> Path:
+        return self.path / "last.safetensors"
+
+    @property
     def checkpoint(self) -> Path:
         return self.path / "resume.safetensors"
 
@@ -99,7 +103,7 @@ class RunFolder:
         if self.record.exists():
             for folder in (self.epochs, self.tensorboard):
                 shutil.rmtree(folder, ignore_errors=True)
-        for file in (self.checkpoint, self.model, self.metrics, self.curves, self.samples):
+        for file in (self.checkpoint, self.model, self.last, self.metrics, self.curves, self.samples):
             file.unlink(missing_ok=True)
         self._write_record(record)
 
