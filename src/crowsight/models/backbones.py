@@ -23,19 +23,20 @@ class Backbone(nn.Module):
     `name` is timm's, such as `resnet18.a1_in1k`. Further keywords go to `timm.create_model`.
     """
 
+    body: Any
     mean: Tensor
     std: Tensor
 
     def __init__(self, name: str, blueprint: Blueprint, strides: Sequence[int], **settings: Any) -> None:
         super().__init__()
-        published = get_pretrained_cfg(name)
+        published: Any = get_pretrained_cfg(name, allow_unregistered=False)
         stages = [stride.bit_length() - 2 for stride in strides]  # timm's stage 0 has stride 2
         create = partial(
             timm.create_model, name, features_only=True, out_indices=stages, in_chans=blueprint.bands, **settings
         )
         body = _fetch(name, create) if blueprint.pretrained and published.has_weights else None
         self.pretrained = body is not None
-        self.body: Any = create(pretrained=False) if body is None else body
+        self.body = create(pretrained=False) if body is None else body
         self.channels: tuple[int, ...] = tuple(self.body.feature_info.channels())
         self.register_buffer("mean", _for_bands(published.mean, blueprint.bands))
         self.register_buffer("std", _for_bands(published.std, blueprint.bands))

@@ -70,7 +70,10 @@ class Detector(nn.Module, ABC):
         return {}
 
     def slot_counts(self, outputs: Sequence[Tensor], targets: Targets) -> dict[str, Tensor] | None:
-        """The YOLOv3 study's accuracies on one batch, each as (slots that are right, all slots); None unless YOLO."""
+        """The YOLOv3 study's accuracies on one batch, each as (slots that are right, all slots); None unless YOLO.
+
+        `per_object` has a row for each object: its slots, those that see an object, and those that name its class.
+        """
         return None
 
     @abstractmethod
