@@ -43,8 +43,10 @@ print(1000 * seconds(lambda: model.predict(frame)), open("/proc/self/status").re
 """
 
 
-def untrained(name: str) -> tuple[Detector, ModelCard]:
-    detector = settle(build(name, Blueprint(80)), 255 * torch.rand(2, 3, 256, 256))
+def untrained(name: str, frame: np.ndarray) -> tuple[Detector, ModelCard]:
+    detector = build(name, Blueprint(80))
+    height, width = (side - side % detector.size_divisor for side in frame.shape[:2])
+    settle(detector, torch.tensor(frame[None, :height, :width]).permute(0, 3, 1, 2).float())
     names = tuple(map(str, range(80)))
     return detector, ModelCard(architecture=name, options=detector.options(), names=names, score_threshold=0.5)
 
@@ -53,9 +55,15 @@ def peer_of(name: str) -> Effdet | PytorchYolo:
     return (PytorchYolo if name.startswith("yolo") else Effdet)(name, (TILE, TILE))
 
 
+def channels_last(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.to(memory_format=torch.channels_last)
+
+
 def training_step(network: nn.Module, loss: Callable[[Tensor], Tensor], images: Tensor) -> Callable[[], None]:
     """Channels last, bfloat16 and a fused optimizer, as our loop has them, for the peers too."""
-    network.train().to(memory_format=torch.channels_last)
+    channels_last(network.train())
     optimizer = torch.optim.AdamW(network.parameters(), 1e-5, fused=True)
 
     def step() -> None:
@@ -79,7 +87,7 @@ def train(name: str) -> dict[str, object]:
         training_step(peer.network, half(peer.loss_for(targets)), images),
     )
     # In turns, so that a change in the machine's speed falls on both.
-    turns = [[seconds(step, 1, warm_up=turn == 0) for step in steps] for turn in range(3)]
+    turns = [[seconds(step, 1, warm_up=turn == 0) for step in steps] for turn in range(5)]
     our_time, peer_time = map(statistics.median, zip(*turns, strict=True))
 
     with torch.no_grad():
@@ -104,7 +112,7 @@ def fast_path(name: str, frame: np.ndarray) -> dict[str, tuple[int, int]]:
     from crowsight.inference.quantize import quantize
     from crowsight.inference.trace import trace_detector
 
-    detector, card = untrained(name)
+    detector, card = untrained(name, frame)
     traced = trace_detector(detector, card)
     int8 = quantize(traced.graph, [(frame[None, :128, :128].copy(), np.ones((), np.float32))])
     results = {}
@@ -124,9 +132,9 @@ def fast_path(name: str, frame: np.ndarray) -> dict[str, tuple[int, int]]:
 def predict(name: str) -> dict[str, object]:
     peer = peer_of(name)
     images = torch.from_numpy(SQUARE)[None].permute(0, 3, 1, 2) / 255
-    settle(peer.network, images.repeat(2, 1, 1, 1))
+    settle(peer.network, images)
     plain = seconds(lambda: peer.predict(images.contiguous()))
-    peer.network.to(memory_format=torch.channels_last)
+    channels_last(peer.network)
     with torch.autocast("cpu", torch.bfloat16):
         tuned = seconds(lambda: peer.predict(images))
     times = {"peer as shipped": 1000 * plain, "peer, channels last and bfloat16": 1000 * tuned}
@@ -143,7 +151,7 @@ def table(name: str) -> dict[str, object]:
 
 def gpu(name: str) -> dict[str, object]:
     with torch.device("cuda"):
-        detector, card = untrained(name)
+        detector, card = untrained(name, FRAME)
     model = live_model(detector, card, torch.device("cuda"))
     model.predict(FRAME)
     torch.cuda.reset_peak_memory_stats()

@@ -1,6 +1,8 @@
 """effdet and pytorchyolo, with the networks of our detectors."""
 
+import sys
 from collections.abc import Callable
+from types import ModuleType
 
 import torch
 from timing import DATA
@@ -48,6 +50,8 @@ class PytorchYolo:
     name = "pytorchyolo"
 
     def __init__(self, model: str, size: tuple[int, int]) -> None:
+        # It imports imgaug, which does not run on NumPy 2, only to seed it.
+        sys.modules.setdefault("imgaug", ModuleType("imgaug"))
         from pytorchyolo.models import Darknet
 
         self.network, self._size = Darknet(str(DATA / "darknet" / f"{model}.cfg")), size

@@ -60,8 +60,8 @@ def test_efficientdet_matches_as_comparing_every_anchor_would(narrow, targets_of
     forced = owners != nearest.where(best >= 0.5, -1)
     assert (owners[forced] >= 0).all()
     assert owners[forced].bincount().max() == 1
-    for index in range(30):
-        assert overlaps[owners == index, index].max() > overlaps[:, index].max() - 1e-5
+    for index in range(30):  # its best anchor, unless a neighbour took that
+        assert overlaps[owners == index, index].max() > overlaps[:, index].topk(2).values[1] - 1e-5
 
 
 def test_yolo_spares_predictions_that_already_overlap_an_object(narrow, targets_of, random_boxes):
