@@ -23,6 +23,7 @@ from crowsight.models.registry import Builder
 from crowsight.tiling.defaults import choose_tiling, object_sides
 from crowsight.tiling.foreground import dataset_ratio, plan_ratio
 from crowsight.tiling.plan import Plan, make_plan
+from crowsight.training.allocator import keep_freed_memory
 from crowsight.training.choose import choose_settings, with_recipe
 from crowsight.training.data import TrainingData, prepare_data
 from crowsight.training.learner import Learner
@@ -66,6 +67,8 @@ def open_job(
         settings, state, detector = _begin(data, flags, builder, team)
     plan = make_plan(data.train, settings, state.card.bands, seed)
     _describe(plan)
+    if team.device.type == "cpu":
+        keep_freed_memory()
     learner = Learner(detector, settings, team)
 
     with ExitStack() as stack:
