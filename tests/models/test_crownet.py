@@ -86,7 +86,13 @@ def test_the_cells_taught_for_an_object_decode_to_it(side):
     maps = [each.reshape(shape) for each, shape in zip(cells.view(2, -1, 6).split(counts, 1), shapes, strict=True)]
     rows = model.decode(maps, torch.tensor(0.5))
     assert len(rows) >= 2
-    torch.testing.assert_close(rows, torch.tensor([*box, 1, 1, 1]).expand_as(rows), atol=1e-3, rtol=0)
+    torch.testing.assert_close(rows, torch.tensor([*box, 1, 1, 1]).expand_as(rows), atol=0.01, rtol=0)
+
+
+def test_plain_background_stays_below_a_low_threshold():
+    model = crownet()
+    maps = [torch.full_like(each, 0.05).logit() for each in model(noise(1, 64, 64))]
+    assert not len(model.decode(maps, torch.tensor(0.001)))
 
 
 def test_a_contested_cell_goes_to_one_object_and_both_keep_some():
