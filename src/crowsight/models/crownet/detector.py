@@ -19,7 +19,6 @@ class CrowNet(Detector):
     size_divisor = 32
     nms_iou = 0.5
     vote_iou = 0.6
-    least_score = 0.1  # The loss leaves plain background at a few hundredths.
     training_defaults: ClassVar[Mapping[str, Any]] = {
         "optimizer": "muon",
         "learning_rate": 6e-3,
