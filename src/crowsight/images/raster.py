@@ -116,9 +116,10 @@ def open_raster(path: Path, threads: int = 1) -> Iterator[Raster]:
     """Open an image by GDAL, which decodes a GeoTIFF's blocks on `threads`."""
     _check_local(path, set())
     with _gdal(path), warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-        driver = _DRIVERS[file_kind(path)]
-        options = {"num_threads": threads} if driver == "GTiff" else {}
-        dataset = rasterio.open(path.absolute(), driver=driver, **options)
+        dataset = rasterio.open(path.absolute(), driver=_DRIVERS[file_kind(path)])
+        if threads > 1 and dataset.driver == "GTiff" and dataset.compression:  # Plain copying is slower on threads.
+            dataset.close()
+            dataset = rasterio.open(path.absolute(), driver="GTiff", num_threads=threads)
     with dataset:
         yield Raster(path, dataset)
 

@@ -32,8 +32,10 @@ if TYPE_CHECKING:
 
 _WINDOW_SIDE = 2560
 _LEAST_OVERLAP = 128
-_SWATH_BYTES = 96 * 2**20
+_SWATH_BYTES = 48 * 2**20
 """Neighbouring windows are read together, so that no block or strip is decoded once for each."""
+_STRIPED_SWATH_BYTES = 160 * 2**20
+"""Strips force a swath across the whole width, and the lower it is, the more of it is overlap."""
 _MOST_PIXELS = 10**12
 
 
@@ -118,16 +120,17 @@ def _scale(raster: Raster, model: Model, settings: RasterSettings) -> np.ndarray
 def _windows(raster: Raster, scaled: np.ndarray, overlap: int) -> np.ndarray:
     height = _WINDOW_SIDE
     if raster.is_striped:  # Then a whole row of windows must fit in a swath.
-        height = int(np.clip(_SWATH_BYTES // (scaled[0] * raster.pixel_bytes), 4 * overlap, _WINDOW_SIDE))
+        height = int(np.clip(_STRIPED_SWATH_BYTES // (scaled[0] * raster.pixel_bytes), 4 * overlap, _WINDOW_SIDE))
     return lay_windows(tuple(scaled), (_WINDOW_SIDE, height), overlap).reshape(-1, 4)
 
 
 def _read(raster: Raster, windows: np.ndarray, scale: np.ndarray) -> Generator[Values, None, None]:
     """Each window's values, in order, decoded one swath ahead."""
     swaths: list[list[list[int]]] = []
+    most_bytes = 1.25 * _STRIPED_SWATH_BYTES if raster.is_striped else _SWATH_BYTES  # Aligning windows adds rows.
     for window in windows.tolist():
         left, top, _, bottom = swaths[-1][0] if swaths else (0, -1, 0, 0)
-        if top == window[1] and (window[2] - left) * (bottom - top) * raster.pixel_bytes <= 1.25 * _SWATH_BYTES:
+        if top == window[1] and (window[2] - left) * (bottom - top) * raster.pixel_bytes <= most_bytes:
             swaths[-1].append(window)
         else:
             swaths.append([window])
