@@ -26,6 +26,7 @@ _HOMES = {
     "subset": "api.datasets",
     "split": "api.datasets",
     "tile": "api.datasets",
+    "study": "studies.run",
 }
 __all__ = list(_HOMES)
 

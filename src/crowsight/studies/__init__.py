@@ -1,0 +1,1 @@
+"""Experiment grids: arms and seeds, to one table."""

@@ -1,0 +1,116 @@
+"""Train one run, and score it in each of its trials."""
+
+import csv
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crowsight.api.evaluate import evaluate
+from crowsight.api.train import write_run
+from crowsight.core.dataset import Dataset
+from crowsight.core.errors import CrowsightError
+from crowsight.core.progress import log
+from crowsight.evaluation.account import Evaluation
+from crowsight.inference.load import load_model
+from crowsight.inference.model import Model
+from crowsight.inference.stored import is_export, read_detector
+from crowsight.studies.folder import StudyFolder
+from crowsight.studies.inputs import Inputs
+from crowsight.studies.plan import Run, Trial
+from crowsight.studies.record import ACCURACIES, SIZES, WHOLE, Record
+from crowsight.training.run_folder import RunFolder
+
+_TIMED_FRAMES = 8
+
+
+@dataclass(frozen=True)
+class Worker:
+    folder: StudyFolder
+    inputs: Inputs
+    device: str | None = None
+
+    def complete(self, trials: Sequence[Trial]) -> None:
+        """Do what is missing of one run's trials. A failure is recorded, and the next start tries again."""
+        run = trials[0].run
+        with self.folder.claim(run) as is_ours:
+            if not is_ours:
+                log.info("Another process is working on %s.", run.name)
+                return
+            missing = [trial for trial in trials if not self.folder.read(trial)]
+            try:
+                costs = self._train(run) if missing else {}
+            except Exception as error:  # Whatever ends one run, such as a full GPU, must not cost the others.
+                self._fail(missing, error)
+                return
+            for trial in missing:
+                try:
+                    self.folder.write(trial, self._score(trial, costs))
+                except Exception as error:
+                    self._fail([trial], error)
+
+    def _train(self, run: Run) -> dict[str, float | None]:
+        if run.data is None:
+            return {}
+        folder = RunFolder(self.folder.of_run(run))
+        if not ((record := folder.read_record()) and record.finished):
+            settings = self.inputs.settings(run) | ({"device": self.device} if self.device else {})
+            write_run(self.inputs.dataset(run.data), folder.path, resume=True, **settings)
+        *_, last = csv.DictReader(folder.metrics.read_text().splitlines())
+        return {"epochs": int(last["epoch"])} | {name: float(last[name]) for name in ("megapixels", "minutes")}
+
+    def _score(self, trial: Trial, costs: dict[str, float | None]) -> Record:
+        scoring, path = trial.scoring, self._model_path(trial)
+        model = load_model(path, device=self.device or trial.run.settings.get("device", "auto"), **trial.inference)
+        evaluation = evaluate(
+            self.inputs.dataset(trial.data, scoring.subset),
+            model,
+            split=scoring.split,
+            protocol=scoring.protocol,
+            max_detections=scoring.max_detections,
+        )
+        log.info("%s: AP %.3f, AP50 %.3f (%s)", trial.name, evaluation.AP, evaluation.AP50, evaluation.protocol)
+        speed = _frames_a_second(model, evaluation.matching.truth)
+        return Record(
+            inputs=self.inputs.fingerprint(trial),
+            protocol=evaluation.protocol,
+            runtime=model.network.description,
+            scores=_scores(evaluation),
+            costs=costs | {"parameters": _parameters(model.path or path), "frames_a_second": speed},
+        )
+
+    def _model_path(self, trial: Trial) -> Path:
+        if trial.run.weights is not None:
+            return self.inputs.path(trial.run.weights)
+        folder = RunFolder(self.folder.of_run(trial.run))
+        return folder.last if trial.scoring.checkpoint == "last" else folder.model
+
+    def _fail(self, trials: Sequence[Trial], error: Exception) -> None:
+        message = str(error) if isinstance(error, CrowsightError) else f"{type(error).__name__}: {error}"
+        log.error("%s failed: %s", trials[0].run.name, message)
+        for trial in trials:
+            self.folder.write_failure(trial, message)
+
+
+def _scores(evaluation: Evaluation) -> dict[str, dict[str, float | None]]:
+    whole = asdict(evaluation.scores) | evaluation.tide
+    whole |= {f"AP_{size}": evaluation.by_size[size]["AP"] for size in SIZES}
+    bands = evaluation.by_relative_size
+    if evaluation.slots:
+        return {WHOLE: whole | evaluation.slots.overall()} | bands
+    # Without anchor slots, the bands hold accuracies of another definition under the same names.
+    return {WHOLE: whole} | {name: band | dict.fromkeys(ACCURACIES) for name, band in bands.items()}
+
+
+def _frames_a_second(model: Model, truth: Dataset) -> float:
+    """From files to boxes, at the model's own threshold. Scoring has warmed it up."""
+    sample = truth.select(np.arange(min(len(truth), _TIMED_FRAMES)))
+    started = time.perf_counter()
+    model.detect(sample, model.card.score_threshold)
+    return len(sample) / (time.perf_counter() - started)
+
+
+def _parameters(path: Path) -> int | None:
+    return None if is_export(path) else sum(each.numel() for each in read_detector(path)[0].parameters())
