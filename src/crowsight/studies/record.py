@@ -7,8 +7,8 @@ from crowsight.evaluation.tide import ERROR_TYPES
 
 WHOLE = "all"
 SIZES = ("small", "medium", "large")
-ACCURACIES = ("object_accuracy", "class_accuracy", "no_object_accuracy")
-METRICS = ("AP", "AP50", "AP75", "AR", *(f"AP_{size}" for size in SIZES), *ERROR_TYPES, *ACCURACIES)
+_ACCURACIES = ("object_accuracy", "class_accuracy", "no_object_accuracy")
+METRICS = ("AP", "AP50", "AP75", "AR", *(f"AP_{size}" for size in SIZES), *ERROR_TYPES, *_ACCURACIES)
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):

@@ -76,7 +76,7 @@ class Section:
         if set(columns["size"]) == {WHOLE}:
             del columns["size"]
         for metric in metrics:
-            columns[metric] = [(spread := line.spread(metric)) and spread.text() or "-" for line in lines]
+            columns[metric] = [spread.text() if (spread := line.spread(metric)) else "-" for line in lines]
         columns[f"{metrics[0]} gain"] = [gain and gain.text("+") for gain in self.gains()]
         columns["seeds"] = [_seeds(line) for line in lines]
         for name, decimals in {"objects": 0, "parameters": 0, "megapixels": 0, "minutes": 1}.items():

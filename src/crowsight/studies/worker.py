@@ -20,7 +20,7 @@ from crowsight.inference.stored import is_export, read_detector
 from crowsight.studies.folder import StudyFolder
 from crowsight.studies.inputs import Inputs
 from crowsight.studies.plan import Run, Trial
-from crowsight.studies.record import ACCURACIES, SIZES, WHOLE, Record
+from crowsight.studies.record import SIZES, WHOLE, Record
 from crowsight.training.run_folder import RunFolder
 
 _TIMED_FRAMES = 8
@@ -97,11 +97,7 @@ class Worker:
 def _scores(evaluation: Evaluation) -> dict[str, dict[str, float | None]]:
     whole = asdict(evaluation.scores) | evaluation.tide
     whole |= {f"AP_{size}": evaluation.by_size[size]["AP"] for size in SIZES}
-    bands = evaluation.by_relative_size
-    if evaluation.slots:
-        return {WHOLE: whole | evaluation.slots.overall()} | bands
-    # Without anchor slots, the bands hold accuracies of another definition under the same names.
-    return {WHOLE: whole} | {name: band | dict.fromkeys(ACCURACIES) for name, band in bands.items()}
+    return {WHOLE: whole | (evaluation.slots.overall() if evaluation.slots else {})} | evaluation.by_relative_size
 
 
 def _frames_a_second(model: Model, truth: Dataset) -> float:
