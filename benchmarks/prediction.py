@@ -71,26 +71,34 @@ def oil(arguments: argparse.Namespace) -> None:
     print_table(["oil val", "ms, one frame at a time", "ms a frame, streamed", "AP"], rows)
 
 
+def empty_squares() -> list[np.ndarray]:
+    """Every 1024 px square of `oil` val, on a grid, that holds no tank; from open water up to the busiest town."""
+    squares, corners = [], np.mgrid[0:1537:768, 0:1537:768].reshape(2, -1).T
+    for frame, boxes in oil_val()[0]:
+        image = cv2.imread(str(frame.path))
+        is_empty = (np.abs(corners[:, None] + 512 - boxes.xyxy[:, :2]).max(axis=2) > 600).all(axis=1)
+        squares += [image[y : y + 1024, x : x + 1024] for x, y in corners[is_empty]]
+    return sorted(squares, key=lambda square: np.abs(cv2.Laplacian(square, cv2.CV_16S)).mean())
+
+
 def skipping(arguments: argparse.Namespace) -> None:
-    """The empty photos are mirrored from the 1024 px square of each `oil` scene that lies furthest from any tank."""
     models = [crowsight.load_model(arguments.model, skip=skip) for skip in (True, False)]
     ways = {"default": one_by_one(models[0].predict), "--no-skip": one_by_one(models[1].predict)}
     with tempfile.TemporaryDirectory() as folder:
-        for index, (frame, boxes) in enumerate(list(oil_val()[0])[::3]):
-            corners = np.mgrid[0:1537:256, 0:1537:256].reshape(2, -1).T
-            x, y = corners[np.abs(corners[:, None] + 512 - boxes.xyxy[:, :2]).max(axis=2).min(axis=1).argmax()]
-            square = cv2.imread(str(frame.path))[y : y + 1024, x : x + 1024]
-            photo = np.pad(square, [(0, PHOTO[1] - 1024), (0, PHOTO[0] - 1024), (0, 0)], "symmetric")
-            cv2.imwrite(f"{folder}/{index}.jpg", photo)
-        empty = sorted(Path(folder).iterdir())
-        sets = {f"empty 20-megapixel photo {path.stem}": [path] for path in empty}
+        squares, sets = empty_squares(), {}
+        for share in (0, 0.25, 0.5, 0.75, 1):
+            square, path = squares[round(share * (len(squares) - 1))], Path(folder, f"{share}.jpg")
+            cv2.imwrite(str(path), np.pad(square, [(0, PHOTO[1] - 1024), (0, PHOTO[0] - 1024), (0, 0)], "symmetric"))
+            sets[f"empty 20-megapixel photo, texture at {share:.0%}"] = [path]
         sets["visdrone/sample"] = sorted((DATA / "visdrone/sample").rglob("*.jpg"))
         sets["hit-uav"] = sorted((DATA / "hit-uav").rglob("*.jpg"))[:60]
         ways["decoding"] = one_by_one(read_image)
-        rows = [
-            [name, *milliseconds(ways, paths, 3 if len(paths) == 1 else 7).values()] for name, paths in sets.items()
-        ]
+        rows = [[name, *milliseconds(ways, paths, 7).values()] for name, paths in sets.items()]
     print_table(["ms a frame", *ways], rows)
+    # The worst case: the gate runs, and then the single pass does anyway.
+    skipper, arrays = models[0].skipper, [read_image(path).array for path in sets["visdrone/sample"]]
+    looking = milliseconds({"": one_by_one(lambda array: [skipper.regions(array, 32)])}, arrays)[""]
+    print(f"Of a frame of visdrone/sample, the gate and its planning take {looking:.2f} ms.")
 
 
 def runtimes(arguments: argparse.Namespace) -> None:

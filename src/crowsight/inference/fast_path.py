@@ -10,12 +10,11 @@ INT8_GRAPH = "int8.onnx"
 
 
 class Traits(msgspec.Struct, frozen=True, kw_only=True):
-    """What the predictor knows of a network. The first four are the `Detector`'s attributes."""
+    """What the predictor knows of a network. The first three are the `Detector`'s attributes."""
 
     size_divisor: int
     nms_iou: float | None
     vote_iou: float | None
-    least_score: float
     multiplications: float
     """For each input pixel."""
     values: float
@@ -26,14 +25,12 @@ class Gate(msgspec.Struct, frozen=True, kw_only=True):
     """A tiny network that tells which cells of a frame may hold objects."""
 
     graph: bytes
-    """ONNX, from uint8 `images` (batch, height, width, bands) of the shrunken frame to one logit a cell."""
+    """ONNX, from the shrunken frame as uint8 (batch, height, width, bands) to (batch, rows, columns) scores."""
     shrink: int
     cell: int
     """The side of a cell, in pixels before shrinking."""
     threshold: float
-    """Cells with a lower logit are background."""
-    margin: int
-    """Pixels of context that the detector gets around the other cells."""
+    """Cells that score no more than this are background."""
 
 
 class FastPath(msgspec.Struct, frozen=True, kw_only=True):

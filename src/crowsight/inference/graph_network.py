@@ -10,7 +10,7 @@ from crowsight.inference.stored import StoredGraph
 class GraphNetwork:
     def __init__(self, stored: StoredGraph) -> None:
         _, fast_path, graph, int8 = stored
-        self._run = Runner(graph)
+        self._run = Runner(graph, specialise=int8)
         self.traits = fast_path.traits
         self.description = f"OpenVINO on cpu, {'int8' if int8 else 'float32'}"
         self.max_pixels = pixels_that_fit(self.traits, 1 if int8 else 4)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -45,6 +45,9 @@ class _Input(NamedTuple):
 class Model:
     """A trained detector, ready to use. `crowsight.load_model` makes one."""
 
+    least_score: ClassVar[float] = 0.01
+    """The threshold for scoring a model: low enough that AP no longer depends on it."""
+
     card: ModelCard
     network: Network
     settings: InferenceSettings
@@ -64,11 +67,6 @@ class Model:
     @property
     def names(self) -> tuple[str, ...]:
         return self.card.names
-
-    @property
-    def least_score(self) -> float:
-        """The threshold for scoring the model: low enough that AP no longer depends on it."""
-        return self.network.traits.least_score
 
     @property
     def resize(self) -> Resize:

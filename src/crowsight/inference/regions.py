@@ -6,79 +6,120 @@ from typing import Self
 import cv2
 import numpy as np
 
+from crowsight.core.geometry import area
 from crowsight.images.pixels import PAD_VALUE
 from crowsight.inference.network import round_up
+from crowsight.tiling.overlaps import Overlaps
 
 _CANVAS_STEP = 128
 """Canvases come in few sizes, because the runtime prepares its kernels anew for each."""
+_USUAL_WASTE = 1.25
+"""Rectangles cover at least this much more than the cells that they must; it spares dense frames the planning."""
+_OUTWARDS = np.array([-1, -1, 1, 1])
 
 
 @dataclass(frozen=True)
 class Regions:
-    """One crop for each patch of touching cells. A patch is never split, so no seam crosses an object."""
+    """One crop for each patch of marked cells, with a margin of one cell. No patch is split, so no seam shows.
 
-    patches: np.ndarray
-    """For each cell, the number of its patch from 1, or 0."""
-    cell: int
-    windows: np.ndarray
-    """`x1 y1 x2 y2` in the frame, for each patch."""
-    places: np.ndarray
-    """`x y` on the canvas, for each patch."""
+    Everything is measured in blocks of the detector's size divisor, so that it sees a crop on the same grid as it
+    would see the whole frame.
+    """
+
+    block: int
+    crops: list[tuple[int, int, int, int]]
+    """Left, top, width and height in the frame."""
+    places: list[tuple[int, int]]
+    """Left and top on the canvas."""
     canvas_size: tuple[int, int]
+    owners: np.ndarray
+    """For each block of the frame, the crop that answers for it, or -1: crops may overlap."""
 
     @classmethod
-    def around(cls, marked: np.ndarray, cell: int, margin: int, divisor: int) -> Self:
-        """Crops keep their place on the detector's coarsest grid, so it sees each object as in the whole frame."""
-        reach = np.ones((2 * -(-margin // cell) + 1,) * 2, np.uint8)
-        _, patches, stats, _ = cv2.connectedComponentsWithStats(
-            cv2.dilate(marked.view(np.uint8), reach), connectivity=4
-        )
-        first, sides = stats[1:, :2], stats[1:, 2:4]
-        starts, ends = first * cell // divisor, -(-(first + sides) * cell // divisor)
-        places, (width, height) = _pack(ends - starts, max(_CANVAS_STEP // divisor, 1))
-        windows = np.hstack([starts, ends]) * divisor
-        return cls(patches, cell, windows, places * divisor, (width * divisor, height * divisor))
+    def around(cls, marked: np.ndarray, cell: int, block: int, most_pixels: float) -> Self | None:
+        """None if the canvas would have more than `most_pixels`."""
+        marked, margin = _in_blocks(marked.view(np.uint8), cell, block), -(-cell // block)
+        needed = cv2.dilate(marked, np.ones((2 * margin + 1,) * 2, np.uint8))
+        if cv2.countNonZero(needed) * block**2 * _USUAL_WASTE > most_pixels:
+            return None
+        corners, sides = np.hsplit(cv2.connectedComponentsWithStats(marked)[2][1:, :4], 2)
+        cores = _joined(np.hstack([corners, corners + sides]), margin)
+        windows = cores + margin * _OUTWARDS  # Also past the frame, whose edge the detector must see as one.
+        owners = np.full(marked.shape, -1)
+        for inset in range(margin + 1):  # The crop that shows a block furthest from its own edge answers for it.
+            for index, (x1, y1, x2, y2) in enumerate(np.maximum(cores + (margin - inset) * _OUTWARDS, 0).tolist()):
+                owners[y1:y2, x1:x2] = index
+        crops = [(x1, y1, x2 - x1, y2 - y1) for x1, y1, x2, y2 in windows.tolist()]
+        places, size = _pack([crop[2:] for crop in crops], max(_CANVAS_STEP // block, 1))
+        regions = cls(block, crops, places, size, owners)
+        return regions if regions.pixels <= most_pixels else None
 
     @property
     def pixels(self) -> int:
-        return self.canvas_size[0] * self.canvas_size[1]
+        return self.canvas_size[0] * self.canvas_size[1] * self.block**2
 
     def canvas(self, array: np.ndarray) -> np.ndarray:
-        canvas = np.full((*self.canvas_size[::-1], array.shape[2]), PAD_VALUE, np.uint8)
-        for (x1, y1, x2, y2), (left, top) in zip(self.windows.tolist(), self.places.tolist(), strict=True):
-            crop = array[y1:y2, x1:x2]
-            canvas[top : top + crop.shape[0], left : left + crop.shape[1]] = crop
+        block, (width, height) = self.block, self.canvas_size
+        canvas = np.full((height * block, width * block, array.shape[2]), PAD_VALUE, np.uint8)
+        for (x, y, width, height), (left, top) in zip(self.crops, self.places, strict=True):
+            crop = array[max(y, 0) * block : (y + height) * block, max(x, 0) * block : (x + width) * block]
+            canvas[(top - min(y, 0)) * block :, (left - min(x, 0)) * block :][: crop.shape[0], : crop.shape[1]] = crop
         return canvas
 
     def to_frame(self, rows: np.ndarray) -> np.ndarray:
-        """Move detections from the canvas to the frame. Crops may overlap, so each answers only for its own patch."""
-        step = int(np.gcd.reduce(np.hstack([self.windows, self.places]), axis=None))
-        owners = np.zeros((self.canvas_size[1] // step, self.canvas_size[0] // step), np.int64)
-        sides = (self.windows[:, 2:] - self.windows[:, :2]) // step
-        for index, (left, top, width, height) in enumerate(np.hstack([self.places // step, sides]).tolist()):
-            owners[top : top + height, left : left + width] = index
-        owner = _at_centres(owners, rows, step)
-        shifts = (self.windows[:, :2] - self.places)[owner].astype(np.float32)
-        rows = np.hstack([rows[:, :4] + np.tile(shifts, 2), rows[:, 4:]])
-        return rows[_at_centres(self.patches, rows, self.cell) == owner + 1]
+        """Move detections from the canvas to the frame, keeping those that their crop answers for."""
+        shown = np.full(self.canvas_size[::-1], -1)
+        for index, ((_, _, width, height), (left, top)) in enumerate(zip(self.crops, self.places, strict=True)):
+            shown[top : top + height, left : left + width] = index
+        crop = cells_at_centres(shown, rows, self.block)
+        shifts = (np.array(self.crops)[:, :2] - self.places) * self.block
+        rows = np.hstack([rows[:, :4] + np.tile(shifts, 2).astype(np.float32)[crop], rows[:, 4:]])
+        return rows[(crop >= 0) & (cells_at_centres(self.owners, rows, self.block) == crop)]
 
 
-def _at_centres(cells: np.ndarray, rows: np.ndarray, side: int) -> np.ndarray:
-    x, y = np.clip((rows[:, :2] + rows[:, 2:4]) / (2 * side), 0, np.array(cells.shape[::-1]) - 1).astype(int).T
+def cells_at_centres(cells: np.ndarray, xyxy: np.ndarray, side: int) -> np.ndarray:
+    """The value of the cell under each box's centre."""
+    x, y = np.clip((xyxy[:, :2] + xyxy[:, 2:4]) / (2 * side), 0, np.array(cells.shape[::-1]) - 1).astype(int).T
     return cells[y, x]
 
 
-def _pack(sides: np.ndarray, step: int) -> tuple[np.ndarray, tuple[int, int]]:
+def _in_blocks(cells: np.ndarray, cell: int, block: int) -> np.ndarray:
+    """Which blocks touch a set cell."""
+    for axis in (0, 1):
+        common = np.gcd(cell, block)
+        fine = cells.repeat(cell // common, axis)
+        cells = np.maximum.reduceat(fine, np.arange(0, fine.shape[axis], block // common), axis)
+    return cells
+
+
+def _joined(cores: np.ndarray, margin: int) -> np.ndarray:
+    """Join neighbours, each with its best partner, for as long as one crop is no larger than two."""
+    while len(cores) > 1:
+        windows = cores + margin * _OUTWARDS
+        a, b = Overlaps(windows + _OUTWARDS, np.zeros(len(cores), int)).pairs()
+        hulls = np.maximum(cores[a] * _OUTWARDS, cores[b] * _OUTWARDS) * _OUTWARDS
+        savings = area(windows[a]) + area(windows[b]) - area(hulls + margin * _OUTWARDS)
+        taken, chosen = np.zeros(len(cores), bool), []
+        for pair in np.argsort(-savings, kind="stable")[: np.count_nonzero(savings >= 0)].tolist():
+            if not (taken[a[pair]] or taken[b[pair]]):
+                taken[a[pair]] = taken[b[pair]] = True
+                chosen.append(pair)
+        if not chosen:
+            break
+        cores = np.vstack([cores[~taken], hulls[chosen]])
+    return cores
+
+
+def _pack(sides: list[tuple[int, int]], step: int) -> tuple[list[tuple[int, int]], tuple[int, int]]:
     """Drop rectangles, the tallest first, each to the lowest spot of a skyline. Returns their places and the size."""
-    places = np.zeros_like(sides)
-    if not len(sides):
-        return places, (0, 0)
-    width = round_up(max(int(sides[:, 0].max()), int(np.sqrt(sides.prod(axis=1).sum()) / 2)), 2 * step)
-    skyline = np.zeros(width, np.int64)
-    for index in np.lexsort((-sides[:, 0], -sides[:, 1])):
+    if not sides:
+        return [], (0, 0)
+    width = round_up(max(*(across for across, _ in sides), int(np.sqrt(np.prod(sides, axis=1).sum()) / 2)), step)
+    places, skyline = [(0, 0)] * len(sides), np.zeros((1, width), np.float32)
+    for index in sorted(range(len(sides)), key=lambda index: sides[index][::-1], reverse=True):
         across, down = sides[index]
-        floors = np.lib.stride_tricks.sliding_window_view(skyline, across).max(axis=1)
-        left = floors.argmin()
-        places[index] = left, floors[left]
-        skyline[left : left + across] = floors[left] + down
+        floors = cv2.dilate(skyline, np.ones((1, across), np.uint8), anchor=(0, 0))[0, : width - across + 1]
+        left = int(floors.argmin())
+        places[index] = left, int(floors[left])
+        skyline[0, left : left + across] = floors[left] + down
     return places, (width, round_up(int(skyline.max()), step))

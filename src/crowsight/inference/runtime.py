@@ -3,6 +3,7 @@
 import platform
 import sys
 import threading
+from collections import Counter
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 _CONVERTER = "openvino.tools.ovc"
+_BYTES_WORTH_COMPILING = 300e6
 
 
 @cache
@@ -39,14 +41,33 @@ def _core() -> Any:
 
 
 class Runner:
-    """A serialised ONNX model, compiled for this processor. Calls from several threads take turns."""
+    """A serialised ONNX model, compiled for this processor. Calls from several threads take turns.
 
-    def __init__(self, graph: bytes) -> None:
-        # Left alone, OpenVINO picks a 16-bit type where the processor has one, and boxes are off by pixels.
-        options = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": "NO"}
-        self._request = _core().compile_model(_core().read_model(graph), "CPU", options).create_infer_request()
+    With `specialise`, the first input's commonest shape gets a compilation of its own. It does the same arithmetic,
+    but reads the pixels where they lie, which spares an int8 network a sixth of its time.
+    """
+
+    def __init__(self, graph: bytes, specialise: bool = False) -> None:
+        self._graph, self._specialise = graph, specialise
+        self._general = self._compile()
+        self._special: dict[tuple[int, ...], Any] = {}
+        self._bytes_seen: Counter[tuple[int, ...]] = Counter()
         self._turn = threading.Lock()
 
     def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        shape = inputs[0].shape
         with self._turn:
-            return self._request.infer(list(inputs), share_inputs=True).to_tuple()
+            if self._specialise and shape not in self._special:
+                self._bytes_seen[shape] += inputs[0].nbytes
+                if self._bytes_seen[shape] > _BYTES_WORTH_COMPILING:
+                    self._bytes_seen.clear()
+                    self._special = {shape: self._compile(shape)}
+            return self._special.get(shape, self._general).infer(list(inputs), share_inputs=True).to_tuple()
+
+    def _compile(self, shape: tuple[int, ...] | None = None) -> Any:
+        model = _core().read_model(self._graph)
+        if shape:
+            model.reshape({0: list(shape)})
+        # Left alone, OpenVINO picks a 16-bit type where the processor has one, and boxes are off by pixels.
+        options = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": "NO"}
+        return _core().compile_model(model, "CPU", options).create_infer_request()

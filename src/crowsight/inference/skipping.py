@@ -1,8 +1,8 @@
 """A cheap look at a frame, to find the parts that the detector needs to see."""
 
-import cv2
 import numpy as np
 
+from crowsight.images.pixels import Pixels, resize
 from crowsight.inference.fast_path import Gate
 from crowsight.inference.network import padded_batch
 from crowsight.inference.regions import Regions
@@ -10,37 +10,32 @@ from crowsight.inference.runtime import Runner
 
 LEAST_PIXELS = 1_000_000
 """On a smaller frame, margins would use up the saving."""
-MOST_KEPT = 0.7
+_MOST_KEPT = 0.7
 """A frame that keeps a larger share of its pixels takes the single pass."""
-
-
-def shrink_frame(array: np.ndarray, shrink: int, cell: int) -> np.ndarray:
-    """The gate's input: whole cells, each `cell / shrink` pixels wide."""
-    height, width = (max(side // shrink, 1) for side in array.shape[:2])
-    # Bilinear sampling reads only the middle of each block, in a fifth of the time that averaging takes.
-    small = cv2.resize(array[: height * shrink, : width * shrink], (width, height), interpolation=cv2.INTER_LINEAR)
-    return padded_batch([np.atleast_3d(small)], cell // shrink)[0]
 
 
 class Skipper:
     def __init__(self, gate: Gate) -> None:
-        self.gate, self._run = gate, Runner(gate.graph)
+        self._gate, self._run = gate, Runner(gate.graph, specialise=True)
 
-    def logits(self, array: np.ndarray) -> np.ndarray:
+    def scores(self, array: np.ndarray) -> np.ndarray:
         """One for each cell of the frame."""
-        return self._run(shrink_frame(array, self.gate.shrink, self.gate.cell)[None])[0][0, 0]
+        return self._run(shrink_frame(array, self._gate.shrink, self._gate.cell)[None])[0][0]
 
     def regions(self, array: np.ndarray, divisor: int) -> Regions | None:
         """Where to look, or None if the single pass is the better way through this frame."""
-        pixels = array.shape[0] * array.shape[1]
-        if pixels < LEAST_PIXELS:
+        if array.shape[0] * array.shape[1] < LEAST_PIXELS:
             return None
-        return worthwhile_regions(self.logits(array), self.gate, divisor)
+        return worthwhile_regions(self.scores(array), self._gate, divisor)
 
 
-def worthwhile_regions(logits: np.ndarray, gate: Gate, divisor: int) -> Regions | None:
-    marked = logits >= gate.threshold
-    if marked.mean() > MOST_KEPT:
-        return None
-    regions = Regions.around(marked, gate.cell, gate.margin, divisor)
-    return regions if regions.pixels <= MOST_KEPT * marked.size * gate.cell**2 else None
+def shrink_frame(array: np.ndarray, shrink: int, cell: int, least_side: int = 0) -> np.ndarray:
+    """The gate's input: whole cells, each `cell / shrink` pixels wide."""
+    height, width = (max(side // shrink, 1) for side in array.shape[:2])
+    # Reading only the middle of each block takes a sixth of the time of averaging it.
+    small = resize(Pixels(array[: height * shrink, : width * shrink]), width, height, average=False).array
+    return padded_batch([small], cell // shrink, least_side)[0]
+
+
+def worthwhile_regions(scores: np.ndarray, gate: Gate, divisor: int) -> Regions | None:
+    return Regions.around(scores > gate.threshold, gate.cell, divisor, _MOST_KEPT * scores.size * gate.cell**2)

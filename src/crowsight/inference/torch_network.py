@@ -60,7 +60,6 @@ def measure_traits(detector: Detector, bands: int) -> Traits:
         size_divisor=detector.size_divisor,
         nms_iou=detector.nms_iou,
         vote_iou=detector.vote_iou,
-        least_score=detector.least_score,
         multiplications=sum(multiplications) / side**2,
         values=max(values) / side**2,
     )

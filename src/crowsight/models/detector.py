@@ -51,8 +51,6 @@ class Detector(nn.Module, ABC):
     """The overlap at which the predictor drops the weaker of two boxes of a class; None if `decode` needs no NMS."""
     vote_iou: float | None = None
     """After NMS, each box moves to the mean of the candidates that overlap it by more than this; None for no voting."""
-    least_score: float = 0.01
-    """The threshold for scoring: below it lies only background, and AP no longer rises."""
     pretrained: bool = False
     """Whether published weights were loaded into the backbone."""
     training_defaults: ClassVar[Mapping[str, Any]] = {}

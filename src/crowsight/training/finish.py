@@ -13,9 +13,10 @@ from crowsight.core.dataset import Dataset
 from crowsight.core.model_file import MODEL_FILE
 from crowsight.core.progress import log
 from crowsight.evaluation.score import score
-from crowsight.evaluation.thresholds import best_threshold, recall_curve
+from crowsight.evaluation.thresholds import best_threshold, found_objects, recall_curve
 from crowsight.inference.fast_path import FLOAT_GRAPH, INT8_GRAPH, RECORD, Traits
 from crowsight.inference.load import graph_model, live_model
+from crowsight.inference.model import Model
 from crowsight.inference.network import padded_batch
 from crowsight.inference.quantize import quantize
 from crowsight.inference.settings import InferenceSettings
@@ -24,9 +25,12 @@ from crowsight.inference.trace import ExportError, trace_detector
 from crowsight.models.detector import Detector
 from crowsight.models.store import save_detector
 from crowsight.tiling.plan import Plan
-from crowsight.training.trial import Trial
+from crowsight.training.gate import train_gate
+from crowsight.training.gate_check import Verdict, check_gate, reason_not_to_skip
+from crowsight.training.trial import MOST_AP_LOST, Trial
 
-MOST_AP_LOST = 0.005
+_GATE_STEPS_A_SECOND = 140
+_LONGEST_GATE_SECONDS = 120
 _CALIBRATION_FRAMES = 12
 _TILES_A_FRAME = 4
 _LARGEST_TILE = 256
@@ -42,7 +46,10 @@ def finish_model(
     seed: int,
     seconds: float = 20.0,
 ) -> ModelCard:
-    """Save the run's model with its fast path, and with thresholds measured on that path."""
+    """Save the run's model with its fast path, and with thresholds measured on that path.
+
+    `seconds` is a nominal budget. Fixed rates turn it into amounts of work, so no result depends on the clock.
+    """
     trial = _trial(measure_traits(detector, len(card.bands.order)), plan, val, seed, seconds)
     try:
         floats = trace_detector(detector, card)
@@ -55,12 +62,17 @@ def finish_model(
     int8 = floats._replace(
         graph=quantize(floats.graph, list(_calibration(plan, detector.size_divisor, seed))), int8=True
     )
-    found = [trial.detect(graph_model(stored, InferenceSettings())) for stored in (floats, int8)]
+    models = [graph_model(stored, InferenceSettings()) for stored in (floats, int8)]
+    found = [trial.detect(model) for model in models]
     float_ap, int8_ap = (score(trial.truth, each, "coco").AP for each in found)
-    is_exact = float_ap - int8_ap <= MOST_AP_LOST
-    notes = [f"{'int8' if is_exact else 'Float'} is the default: AP {int8_ap:.3f} in int8, {float_ap:.3f} in float."]
-    card = _with_thresholds(card, trial.truth, found[is_exact])
-    fast_path = replace(floats.fast_path, int8_is_exact=is_exact, notes=tuple(notes))
+    is_exact = bool(float_ap - int8_ap <= MOST_AP_LOST)
+    verdict = _skipping(models[is_exact], plan, trial, found[is_exact], seed, seconds)
+    notes = [
+        f"Prediction runs in {'int8' if is_exact else 'float'}: AP {int8_ap:.3f} in int8, {float_ap:.3f} in float.",
+        verdict.note,
+    ]
+    card = _with_thresholds(card, trial.truth, verdict.found)
+    fast_path = replace(floats.fast_path, int8_is_exact=is_exact, gate=verdict.gate, notes=tuple(notes))
     for note in notes:
         log.info("%s", note)
     attachments = {RECORD: msgspec.json.encode(fast_path), FLOAT_GRAPH: floats.graph, INT8_GRAPH: int8.graph}
@@ -69,17 +81,39 @@ def finish_model(
 
 
 def finish_seconds(detector: Detector, card: ModelCard, plan: Plan, val: Dataset, seconds: float = 20.0) -> float:
-    """How long `finish_model` takes on two cores of a recent processor."""
+    """How long `finish_model` takes on two cores of a recent processor; about `seconds` at most."""
     traits = measure_traits(detector, len(card.bands.order))
-    return 3 + _trial(traits, plan, val, 0, seconds).pixels * _seconds_a_pixel(traits)
+    trial = _trial(traits, plan, val, 0, seconds)
+    exporting = 1.5 + traits.multiplications * 5e-5
+    may_skip = trial.tiles is None and not reason_not_to_skip(plan, trial.truth, trial.truth.boxes.is_object)
+    return exporting + trial.pixels * _seconds_a_pixel(traits) + may_skip * _gate_seconds(seconds)
 
 
 def _seconds_a_pixel(traits: Traits) -> float:
-    return 1.5e-8 + traits.multiplications * 1.5e-11
+    """For all the passes over the trial."""
+    return 1.5e-8 + traits.multiplications * 1.2e-11
+
+
+def _gate_seconds(seconds: float) -> float:
+    return min(seconds / 2, _LONGEST_GATE_SECONDS)
 
 
 def _trial(traits: Traits, plan: Plan, val: Dataset, seed: int, seconds: float) -> Trial:
     return Trial.within(seconds / 2 / _seconds_a_pixel(traits), val, plan, seed)
+
+
+def _skipping(model: Model, plan: Plan, trial: Trial, found: Dataset, seed: int, seconds: float) -> Verdict:
+    threshold = best_threshold(trial.truth, found)
+    is_found = found_objects(trial.truth, found, threshold)
+    reason = reason_not_to_skip(plan, trial.truth, is_found)
+    if trial.tiles is not None:
+        reason = "the run was too short to check it with so heavy a model"
+    if reason:
+        return Verdict(None, found, f"Background skipping is off: {reason}.")
+    share = _gate_seconds(seconds)
+    steps, pixels = round(share * _GATE_STEPS_A_SECOND), share / _seconds_a_pixel(model.network.traits) * 2
+    gate = train_gate(model, plan.dataset, 0.8 * threshold, steps, pixels, seed)
+    return check_gate(gate, model, trial.truth, found)
 
 
 def _with_thresholds(card: ModelCard, truth: Dataset, found: Dataset) -> ModelCard:

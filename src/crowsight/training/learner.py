@@ -27,7 +27,7 @@ class Learner:
         self.averaged = copy.deepcopy(self.detector).eval() if settings.average else self.detector
         self._wrapped = team.wrap(self.detector)
         self._optimizer = _make_optimizer(self.detector, settings)
-        self._half = _half_type(team.device) if settings.mixed_precision else None
+        self._half = half_type(team.device) if settings.mixed_precision else None
         self._scaler = torch.amp.GradScaler(team.device.type, enabled=self._half == torch.float16)
 
     def step(self, batches: Sequence[Batch], rate: float, steps_done: int) -> dict[str, float]:
@@ -107,7 +107,7 @@ def _make_optimizer(detector: Detector, settings: TrainSettings) -> torch.optim.
     return adam(groups, settings.learning_rate, fused=True)
 
 
-def _half_type(device: torch.device) -> torch.dtype | None:
+def half_type(device: torch.device) -> torch.dtype | None:
     """The 16-bit type that this device has instructions for, if any."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16

@@ -13,7 +13,9 @@ from crowsight.inference.model import Model
 from crowsight.tiling.plan import Plan, make_plan, resized_sides
 from crowsight.tiling.settings import TilingSettings
 
-_ENOUGH_OBJECTS = 500
+MOST_AP_LOST = 0.005
+"""By int8, and by skipping."""
+_ENOUGH_OBJECTS = 800
 _STRETCH = 2
 """How far the budget gives way to reach that many objects."""
 _TILE = 256
