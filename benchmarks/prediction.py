@@ -132,9 +132,9 @@ def gpu(arguments: argparse.Namespace) -> None:
     for precision in ("auto", "float"):
         model = crowsight.load_model(arguments.model, device="cuda", precision=precision)
         single = milliseconds({"": one_by_one(model.predict)}, paths)[""]
-        stream = milliseconds({"": streamed(model)}, paths * 10)[""]
+        stream = milliseconds({"": streamed(model)}, paths * 4)[""]
         rows.append([model.description, single, stream, score(truth, model.detect(truth)).AP])
-    decoding = milliseconds({"": one_by_one(read_image)}, paths)[""], milliseconds({"": decoded_ahead}, paths * 10)[""]
+    decoding = milliseconds({"": one_by_one(read_image)}, paths)[""], milliseconds({"": decoded_ahead}, paths * 4)[""]
     rows.append(["decoding alone", *decoding, ""])
     print_table(["oil val", "ms, one frame at a time", "ms a frame, streamed", "AP"], rows)
 

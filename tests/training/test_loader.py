@@ -12,7 +12,7 @@ from PIL import Image
 from crowsight import Boxes, Dataset, Frame, Ignore
 from crowsight.images.pixels import PAD_VALUE, Pixels
 from crowsight.tiling.plan import make_plan
-from crowsight.training.hard_background import false_alarm_tiles, with_tiles
+from crowsight.training.extra_tiles import false_alarm_tiles, large_object_tiles, with_tiles
 from crowsight.training.loader import Loader
 from crowsight.training.order import BatchOrder, deal
 from crowsight.training.settings import TrainSettings
@@ -151,3 +151,11 @@ def test_false_alarms_come_back_as_tiles_but_true_finds_do_not():
     tiles = false_alarm_tiles(plan, np.array([1]), Dataset.from_frames([(dataset.frames[1], found)]), most=5)
     assert tiles == [[1, 904, 457, 1000, 553]]
     assert len(with_tiles(plan, tiles)) == len(plan) + 1
+
+
+def test_an_object_larger_than_a_tile_gets_a_tile_that_holds_it_whole():
+    boxes = Boxes([[10, 10, 30, 30], [100, 100, 200, 180], [600, 700, 1000, 990]], names=["a"])
+    plan = loader_of(imaginary(1, boxes), scale=0.5, tile_size=48).plan
+    assert large_object_tiles(plan) == [[0, 27, 22, 123, 118], [0, 116, 116, 500, 500]]
+    assert [96, 96] in (plan := with_tiles(plan, large_object_tiles(plan))).sides.tolist()
+    assert [200, 145] in plan.boxes_of(len(plan) - 1).sides.tolist()

@@ -41,7 +41,8 @@ def choose_settings(
     """Complete the settings, with a reason for each choice."""
     family = dict(detector.training_defaults)
     tiling, reasons = choose_tiling(train, given, smallest_tile=family.pop("tile_size", _SMALLEST_TILE))
-    values = family | asdict(tiling) | dict(given)
+    has_chosen_tiles = tiling.strategy in ("crow", "tiles") and not given.keys() & {"tile_size", "grid"}
+    values = family | asdict(tiling) | {"large_tiles": has_chosen_tiles} | dict(given)
     pixels = int(make_plan(train, tiling).sides.prod(axis=1).sum())
 
     if "batch_size" not in given:

@@ -19,13 +19,14 @@ from crowsight.core.progress import log
 from crowsight.core.settings import make_settings
 from crowsight.images.bands import measure_bands, parse_bands
 from crowsight.models.detector import Blueprint, Detector
-from crowsight.models.registry import Builder
+from crowsight.models.registry import build
 from crowsight.tiling.defaults import choose_tiling, object_sides
 from crowsight.tiling.foreground import dataset_ratio, plan_ratio
 from crowsight.tiling.plan import Plan, make_plan
 from crowsight.training.allocator import keep_freed_memory
 from crowsight.training.choose import choose_settings, with_recipe
 from crowsight.training.data import TrainingData, prepare_data
+from crowsight.training.extra_tiles import large_object_tiles, with_tiles
 from crowsight.training.learner import Learner
 from crowsight.training.loader import Loader
 from crowsight.training.loop import Trainer
@@ -37,18 +38,20 @@ from crowsight.training.team import Team
 from crowsight.training.validation import Validation
 
 _RECORDED_PACKAGES = ("crowsight", "torch", "timm", "numpy", "opencv-python-headless", "openvino")
+_OPTIONS = ("anchors", "loss")
+"""The settings that a family reads from its blueprint."""
 
 
 @contextmanager
 def open_job(
-    dataset: Dataset, folder: RunFolder, flags: Mapping[str, Any], builder: Builder | None, resume: bool, started: float
+    dataset: Dataset, folder: RunFolder, flags: Mapping[str, Any], resume: bool, started: float
 ) -> Iterator[Trainer]:
     """Check everything first, so that a mistake leaves the folder as it was. The folder is locked inside the block."""
-    team = Team(flags.get("device", "auto"))
     record = folder.read_record() if resume else None
+    flags = (record.settings if record else {}) | dict(flags)
+    team = Team(flags.get("device", "auto"))
     if record:
         _check_same_settings(record, flags, team, folder.path)
-        flags = record.settings | dict(flags)
     seed = flags.get("seed", TrainSettings.seed)
     data = prepare_data(dataset, seed, with_recipe(flags, None).get("max_side"))
     if record and record.fingerprint != data.fingerprint:
@@ -61,12 +64,15 @@ def open_job(
     if record and folder.checkpoint.exists():
         settings, state = make_settings(TrainSettings, flags), read_record(folder.checkpoint, State)
         blueprint = Blueprint(len(state.card.names), len(state.card.bands.order), options=state.card.options)
-        detector = Origin(settings.model, builder).build(blueprint)
+        detector = build(state.card.architecture, blueprint)
         log.info("Resuming at %.0f%%, in epoch %d.", 100 * state.progress, state.epoch + 1)
     else:
-        settings, state, detector = _begin(data, flags, builder, team)
+        settings, state, detector = _begin(data, flags, team)
     plan = make_plan(data.train, settings, state.card.bands, seed)
     _describe(plan)
+    if settings.large_tiles and (tiles := large_object_tiles(plan)):
+        log.info("Adding %d larger tiles, round the objects that tiles of %d px cut.", len(tiles), settings.tile_size)
+        plan = with_tiles(plan, tiles)
     if team.device.type == "cpu":
         keep_freed_memory()
     learner = Learner(detector, settings, team)
@@ -76,7 +82,7 @@ def open_job(
         def claim() -> None:
             stack.enter_context(folder.lock())
             if not record:
-                folder.start(_record(settings, data, team))
+                folder.start(_record(settings, flags.get("model", settings.model), data, team))
 
         team.follow_leader(claim)
         if state.steps:
@@ -86,19 +92,16 @@ def open_job(
         yield Trainer(settings, state, plan, loader, learner, validation, folder, team, started - state.seconds)
 
 
-def _begin(
-    data: TrainingData, flags: Mapping[str, Any], builder: Builder | None, team: Team
-) -> tuple[TrainSettings, State, Detector]:
-    origin = Origin(flags.get("model"), builder, flags.get("init"))
+def _begin(data: TrainingData, flags: Mapping[str, Any], team: Team) -> tuple[TrainSettings, State, Detector]:
+    origin = Origin(flags)
     given = with_recipe(flags, origin.name)
     asked = make_settings(TrainSettings, given)
-    origin.name = asked.model
     bands = measure_bands(data.train.frames, parse_bands(asked.bands) if asked.bands else None)
     blueprint = Blueprint(
         classes=len(data.train.names),
         bands=len(bands.order),
         pretrained=asked.pretrained,
-        options={"anchors": asked.anchors} | ({"loss": "study"} if asked.loss == "study" else {}),
+        options={name: value for name in _OPTIONS if (value := getattr(asked, name)) != getattr(TrainSettings, name)},
         object_sides=object_sides(data.train, choose_tiling(data.train, {"frame_scale": 0} | given)[0]),
     )
     detector = origin.start(blueprint, data.train.names)
@@ -131,10 +134,11 @@ def _describe(plan: Plan) -> None:
     )
 
 
-def _record(settings: TrainSettings, data: TrainingData, team: Team) -> RunRecord:
+def _record(settings: TrainSettings, model: str, data: TrainingData, team: Team) -> RunRecord:
+    """`model` is as the user named it, so that the same command resumes: a `.cfg` is not its architecture's name."""
     versions = {name: found.version for name in _RECORDED_PACKAGES for found in distributions(name=name)}
     return RunRecord(
-        settings=msgspec.to_builtins(settings),
+        settings=msgspec.to_builtins(settings) | {"model": model},
         processes=team.size,
         data=str(data.train.source or "labels in memory"),
         fingerprint=data.fingerprint,

@@ -18,8 +18,8 @@ from crowsight.evaluation.thresholds import best_threshold, recall_curve
 from crowsight.models.store import load_weights, save_detector
 from crowsight.tiling.plan import Plan
 from crowsight.training.augment import augmentation_at
+from crowsight.training.extra_tiles import false_alarm_tiles, with_tiles
 from crowsight.training.finish import finish_model, finish_seconds
-from crowsight.training.hard_background import false_alarm_tiles, with_tiles
 from crowsight.training.interrupts import Interrupts
 from crowsight.training.learner import Learner
 from crowsight.training.loader import Loader
@@ -38,6 +38,7 @@ _TRAINED_PER_VALIDATED_PIXEL = 10
 _ALWAYS_AFFORDABLE_PIXELS = 256e6
 _VALIDATION_SPEED_UP = 2
 """How much faster a pixel is validated than trained on, until it has been measured."""
+_SLOW_FIRST_STEPS = 20
 _HARD_SHARE = 0.1
 
 
@@ -60,21 +61,24 @@ class Trainer:
         self._saved_at = time.monotonic()
         with Interrupts() as interrupts, Progress("Training", 1, unit="", done=state.progress) as bar:
             while state.progress < 1:
-                self._train_epoch(interrupts, bar)
-                if interrupts.received:
+                if signal := self._train_epoch(interrupts, bar):
+                    interrupts.received = signal
                     self._save_and_stop()
                     return
                 self._end_epoch()
+        if self.settings.minutes and state.steps < _SLOW_FIRST_STEPS:
+            log.warning("Only %d step(s) fitted in the time, too few to learn from. Raise --minutes.", state.steps)
         if self.settings.fast_path:
             self.team.follow_leader(self._build_fast_path)
         self.team.follow_leader(self.folder.mark_finished)
 
-    def _train_epoch(self, interrupts: Interrupts, bar: Progress) -> None:
+    def _train_epoch(self, interrupts: Interrupts, bar: Progress) -> int:
+        """Returns the signal that stopped it, or 0. A rank that acted on its own would leave the others waiting."""
         state, settings, team = self.state, self.settings, self.team
         self.loader.plan = with_tiles(self.plan, state.hard_tiles)
         shares = deal(self.loader.epoch(state.epoch), team.size, settings.accumulate)
-        orders, augmentation = shares[team.rank], None
-        while state.batches < len(orders) and state.progress < 1 and not interrupts.received:
+        orders, augmentation, signalled = shares[team.rank], None, 0.0
+        while state.batches < len(orders) and state.progress < 1 and not signalled:
             started = time.monotonic()
             if augmentation != (augmentation := augmentation_at(settings.augment, state.progress)):
                 stream = self.loader.stream(orders[state.batches :], team.loading_threads, state.progress)
@@ -98,13 +102,13 @@ class Trainer:
             )
             if diverged:
                 raise self._divergence(terms, orders[done][-1].samples)
-            interrupts.received = int(signalled)
             state.training_seconds += step_seconds
             state.waiting_seconds += waited
             state.progress = measure_progress(state, settings, done.stop / len(orders), self._seconds_to_finish())
             bar.advance(state.progress - before, f"epoch {state.epoch + 1}, loss {self._mean_loss():.3f}")
             if save and state.progress < 1:
                 self._save_checkpoint()
+        return int(signalled)
 
     def _end_epoch(self) -> None:
         state, settings = self.state, self.settings
@@ -182,6 +186,8 @@ class Trainer:
         if not self.settings.minutes:
             return 0
         expected = self.validation.pixels(self._validation_frames()) / state.speed / _VALIDATION_SPEED_UP
+        if state.steps < _SLOW_FIRST_STEPS:  # A guess from these alone could end the run before it has begun.
+            expected = min(expected, state.training_seconds)
         return (state.validation_seconds or expected) + (self._fast_path_seconds if self.settings.fast_path else 0)
 
     @cached_property

@@ -46,6 +46,7 @@ class TrainSettings(TilingSettings):
         choices=("auto", "upright", "overhead", "study", "none"),
     )
     mosaic: bool = setting(False, "Compose each sample from four.")
+    large_tiles: bool = setting(False, "Add larger tiles round objects that the usual ones cut.")
     hard_background: bool = setting(False, "Feed back the places where the model raises false alarms.")
     balance_classes: bool = setting(False, "Draw samples with rare classes more often.")
 

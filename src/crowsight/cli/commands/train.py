@@ -16,7 +16,18 @@ _START_AND_EXIT_SECONDS = 2
 @with_flags(
     "flags",
     TrainSettings,
-    chosen=("tile_size", "frame_scale", "scale", "batch_size", "optimizer", "learning_rate", "weight_decay"),
+    chosen=(
+        "tile_size",
+        "frame_scale",
+        "large_tiles",
+        "balance_classes",
+        "average",
+        "scale",
+        "batch_size",
+        "optimizer",
+        "learning_rate",
+        "weight_decay",
+    ),
 )
 def command(
     data: Data,
