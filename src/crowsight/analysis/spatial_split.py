@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,13 +24,14 @@ _ENOUGH_CELLS = 20
 _SMALLEST_CELL = 192
 _OBJECTS_ACROSS_A_CELL = 4
 _LEAST_SIDE = 16
+_LARGEST_VAL_SIDE = 2048
 _CELL_NAME = re.compile(r"(.+)#xywh=([\d.]+),([\d.]+),([\d.]+),([\d.]+)", re.DOTALL)
 
 
 def needs_spatial_split(dataset: Dataset) -> bool:
     """Whether the dataset is one image, or a few rasters."""
     if len(dataset) == 1:
-        return dataset.frames[0].origin is None and dataset.sizes.all()
+        return dataset.frames[0].origin is None and bool(dataset.sizes.all())
     return len(dataset) < _ENOUGH_RASTERS and len(find_rasters(dataset)) == len(dataset)
 
 
@@ -42,14 +44,12 @@ def hold_out_cells(dataset: Dataset, share: float, seed: int, max_side: int | No
     held = [(cell, cell.window(dataset)) for cell, chosen in zip(cells, is_val, strict=True) if chosen]
     barred = {frame: [_seen_from(frame, *each, dataset, places) for each in held] for frame in places}
 
-    blocks = []
-    for cell, chosen in zip(cells, is_val, strict=True):
-        window = cell.window(dataset) if chosen else _avoiding(cell.window(dataset), barred[cell.frame])
-        if chosen or (window[2:] - window[:2]).min() >= _LEAST_SIDE:
-            frame, boxes = cut_block(dataset, cell, window)
-            blocks.append((replace(frame, split="val" if chosen else "train"), boxes))
-    if all(frame.split == "val" for frame, _ in blocks):
+    free = ((cell, _avoiding(cell.window(dataset), barred[cell.frame])) for cell in compress(cells, ~is_val))
+    train = [cut_block(dataset, cell, window) for cell, window in free if min(window[2:] - window[:2]) >= _LEAST_SIDE]
+    if not train:
         raise _too_little(dataset)
+    val = [cut_block(dataset, part, part.window(dataset)) for cell, _ in held for part in _val_parts(dataset, cell)]
+    blocks = [(replace(f, split=split), boxes) for split, part in (("train", train), ("val", val)) for f, boxes in part]
     return from_blocks(dataset, blocks), [_name(dataset.frames[cell.frame], cell) for cell, _ in held]
 
 
@@ -76,6 +76,7 @@ def _enough_cells(dataset: Dataset, cells: list[Cell]) -> list[Cell]:
     large = np.quantile(dataset.boxes.sides[dataset.boxes.is_object].max(axis=1), 0.95)
     while (occupied := sum(len(_objects(dataset, cell)) > 0 for cell in cells)) < _ENOUGH_CELLS:
         smallest = max(_SMALLEST_CELL, _OBJECTS_ACROSS_A_CELL * large) if occupied > 1 else 2 * _LEAST_SIDE
+        smallest /= 2 if occupied in (2, 3) else 1  # Rather small cells than half the objects held out.
         divisible = [cell for cell in cells if (cell.xyxy[2:] - cell.xyxy[:2]).max() >= 2 * smallest]
         fullest = max(divisible, key=lambda cell: len(_objects(dataset, cell)), default=None)
         if fullest is None or len(_objects(dataset, fullest)) < 2:
@@ -96,6 +97,11 @@ def _choose(dataset: Dataset, cells: list[Cell], share: float, seed: int) -> np.
     empty = np.random.default_rng(seed).permutation(np.flatnonzero(~occupied))
     is_val[empty[: round(share * len(empty))]] = True
     return is_val
+
+
+def _val_parts(dataset: Dataset, cell: Cell) -> Iterable[Cell]:
+    """Smaller blocks take less memory to validate on, and background skipping is checked only on enough of them."""
+    return cell.divide(dataset, np.ceil((cell.xyxy[2:] - cell.xyxy[:2]) / _LARGEST_VAL_SIDE).astype(int))
 
 
 def _seen_from(

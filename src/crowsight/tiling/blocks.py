@@ -43,7 +43,7 @@ class Cell:
 
     def divide(self, dataset: Dataset, counts: Iterable[int]) -> Iterator[Self]:
         """Into columns and rows. Each part shrinks to the labelled area, and is left out if it has none."""
-        xs, ys = (np.linspace(*self.xyxy[axis::2], n + 1).round().astype(int) for axis, n in enumerate(counts))
+        xs, ys = (np.linspace(self.xyxy[i], self.xyxy[i + 2], n + 1).round().astype(int) for i, n in enumerate(counts))
         x, y = dataset.boxes.xyxy[self.own].reshape(-1, 2, 2).mean(axis=1).T
         places = np.searchsorted(ys[1:-1], y, "right") * (len(xs) - 1) + np.searchsorted(xs[1:-1], x, "right")
         order = np.argsort(places, kind="stable")

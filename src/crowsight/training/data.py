@@ -65,11 +65,11 @@ def _split(dataset: Dataset, seed: int, max_side: int | None) -> tuple[Dataset, 
         dataset = replace(dataset, frames=frames)
     if {"train", "val"} <= set(dataset.splits):
         return as_blocks(_in_splits(dataset, "train", "val"), max_side), []
-    dataset = _in_splits(dataset, "train") or dataset
+    dataset = _in_splits(dataset, "train") or _in_splits(dataset, "val") or dataset
     if dataset.boxes.is_object.any() and needs_spatial_split(dataset):
         divided, names = hold_out_cells(dataset, _HELD_OUT_SHARE, seed, max_side)
-        counts = len(divided.split("val")), len(divided)
-        log.info("Too few images to spare some for validation: holding out %d of their %d blocks.", *counts)
+        counts = divided.split("val").boxes.is_object.sum(), dataset.boxes.is_object.sum()
+        log.info("Too few images to spare some for validation: holding out blocks with %d of %d objects.", *counts)
         return divided, names
     divided = hold_out(dataset, _HELD_OUT_SHARE, seed)
     names = [frame.file_name for frame in divided.split("val").frames]

@@ -72,7 +72,7 @@ def read_survey(tree: Tree, files: Sequence[str], files_beside: Sequence[str]) -
 
 def _find_rasters(tree: Tree) -> dict[str, Georeference]:
     """The georeferenced ones, less those that are parts of a VRT."""
-    rasters, parts, files = {}, set(), sorted(tree.files(*RASTER_SUFFIXES))
+    rasters, parts, files = {}, set[Path](), sorted(tree.files(*RASTER_SUFFIXES))
 
     def look_at(file: str) -> None:
         with open_raster(Path(file)) as raster:
