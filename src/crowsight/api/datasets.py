@@ -12,7 +12,7 @@ from crowsight.analysis.stats import Stats, measure
 from crowsight.analysis.subset import make_subset
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError, check_choice
-from crowsight.core.files import check_free
+from crowsight.core.files import check_free, check_report
 from crowsight.core.progress import log
 from crowsight.core.settings import make_settings
 from crowsight.formats.load import load_dataset
@@ -55,8 +55,7 @@ def open_dataset(
 def stats(data: Data, *, report: str | Path | None = None, overwrite: bool = False) -> Stats:
     """Counts, sizes and foreground ratios; with `report`, also as an HTML page."""
     dataset = open_dataset(data)
-    if report:
-        check_free(Path(report), overwrite, [dataset.source])
+    check_report(report, overwrite, [dataset.source])
     measured = measure(dataset)
     if report:
         from crowsight.reports.stats_page import write_stats_page  # Matplotlib is slow to import.

@@ -12,7 +12,7 @@ from crowsight.api.datasets import Data, open_dataset
 from crowsight.api.scored_split import held_out_parts, scored_frames
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
-from crowsight.core.files import check_free
+from crowsight.core.files import check_report
 from crowsight.core.model_file import MODEL_FILE
 from crowsight.core.progress import log, track
 from crowsight.core.threads import map_ahead
@@ -56,7 +56,7 @@ def evaluate(
     task = _Task.of(
         dataset, [detector], split, protocol, max_detections, threshold, [by] if isinstance(by, str) else by
     )
-    _check_report(report, overwrite, [task.truth.source, detector])
+    check_report(report, overwrite, [task.truth.source, detector])
     (evaluation,) = task.run({_name(detector): detector}, inference)
     if report:
         from crowsight.reports.evaluation_page import write_evaluation
@@ -85,7 +85,7 @@ def compare(
         raise CrowsightError(f"--resamples must be at least 100 and --seed at least 0; found {resamples} and {seed}.")
     named = detectors if isinstance(detectors, Mapping) else _named(detectors)
     task = _Task.of(dataset, named.values(), split, protocol, max_detections)
-    _check_report(report, overwrite, [task.truth.source, *named.values()])
+    check_report(report, overwrite, [task.truth.source, *named.values()])
     comparison = Comparison(task.run(named, inference), resamples, seed)
     if report:
         from crowsight.reports.comparison_page import write_comparison
@@ -181,13 +181,6 @@ class _Task:
 
             found = inside_areas(found)
         return Matching(self.truth, found, self.protocol, self.max_detections)
-
-
-def _check_report(report: str | Path | None, overwrite: bool, inputs: Sequence[object]) -> None:
-    if report:
-        if Path(report).suffix.lower() not in (".html", ".htm") or Path(report).is_dir():
-            raise CrowsightError(f"The report {report} must be a file whose name ends in .html.")
-        check_free(Path(report), overwrite, [Path(each) for each in inputs if isinstance(each, str | Path)])
 
 
 def _name(source: Source) -> str:

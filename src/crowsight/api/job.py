@@ -53,7 +53,8 @@ def run_job(model_path: Path, sources: Sequence[str], outputs: Outputs, settings
     inputs, new_ids = everything[shard::shards], count(first_id + shard, shards)
     if outputs.is_map and not inputs:
         raise CrowsightError(f"Shard {settings.shard} of {len(everything)} raster(s) is empty. Use fewer shards.")
-    outputs.check(inputs, [model_file, area, dataset.source if dataset else None])
+    labels = {dataset.source, *(frame.label_file for frame in dataset.frames)} if dataset else ()
+    outputs.check(inputs, [model_file, area, *labels])
 
     model = load_model(model_path, **settings.inference)
     threshold = choose_threshold(model.card, settings.min_score, settings.recall)

@@ -2,6 +2,7 @@
 
 import logging
 import pkgutil
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -23,12 +24,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     log.handlers, log.propagate = [_StandardError()], False
     log.setLevel(logging.INFO)
+    # A scheduler's request to stop unwinds like Ctrl-C, so that half-written outputs are removed.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         _app(arguments[0] if arguments else "")(arguments, prog_name="crowsight")
     except CrowsightError as error:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        _fail("The memory ran out. Close other programs, or use smaller images (--max-side) or batches.")
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _app(wanted: str) -> typer.Typer:
