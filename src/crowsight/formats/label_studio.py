@@ -132,7 +132,7 @@ def _corners(value: _Value, aspect: float) -> Corners | None:
     x, y, degrees = value.x * aspect, value.y, value.rotation or 0
     if value.points:
         corners = enclosing([(x * aspect, y) for x, y in value.points])
-    elif value.x_radius is not None and value.y_radius is not None:
+    elif value.x_radius is not None and value.y_radius is not None:  # x, y is the centre, whatever the manual says
         corners = around_ellipse(x, y, value.x_radius * aspect, value.y_radius, degrees)
     elif value.width is not None and value.height is not None:
         corners = rotated((x, y, x + value.width * aspect, y + value.height), degrees, (x, y))

@@ -14,4 +14,5 @@ MAX_SIDE = 1_000_000
 """Of an image, as the labels state it, in pixels."""
 MAX_PIXELS = 40_000_000_000
 MAX_COORDINATE = 100 * MAX_SIDE
-MAX_CLASSES = 100_000
+MAX_UNNAMED_CLASSES = 2000
+"""Numbers without a name are classes too, so one stray number must not make a hundred thousand of them."""

@@ -11,7 +11,7 @@ import yaml
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.class_lists import CLASS_LIST_NAMES, read_names
 from crowsight.formats.documents import glimpse, read_text
-from crowsight.formats.limits import MAX_CLASSES, MAX_CONFIG_BYTES, MAX_NESTING
+from crowsight.formats.limits import MAX_CONFIG_BYTES, MAX_NESTING, MAX_UNNAMED_CLASSES
 from crowsight.formats.splits import split_named
 from crowsight.formats.tree import Tree, folder_of, name_of, stem_of, suffix_of
 
@@ -84,12 +84,12 @@ def _read_yaml(tree: Tree, file: str) -> Config:
     settings = _parse_yaml(file)
     names, count = settings.get("names") or [], settings.get("nc")
     if isinstance(names, dict):
-        numbers = [_class_number(file, key) for key in names]
+        numbers = [_class_number(file, key, len(names)) for key in names]
         by_number = dict(zip(numbers, names.values(), strict=True))
         names = [by_number.get(number, str(number)) for number in range(max(numbers) + 1)]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise CrowsightError(f"{file}: expected `names` to list the classes, such as `names: [car, boat]`.")
-    if count and names and _class_number(file, count) != len(names):
+    if count and names and _class_number(file, count, len(names)) != len(names):
         raise CrowsightError(f"{file} has `nc: {count}` but {len(names)} names. Make them agree.")
     names = names or [str(number) for number in range(_class_number(file, count or "0"))]
     base = folder_of(file)
@@ -136,10 +136,11 @@ def _splits(file: str, settings: dict[str, Any]) -> dict[str, list[str]]:
     return splits
 
 
-def _class_number(file: str, text: object) -> int:
-    if not (isinstance(text, str) and text.isdecimal() and len(text) < 10 and int(text) <= MAX_CLASSES):
+def _class_number(file: str, text: object, named: int = 0) -> int:
+    most = named + MAX_UNNAMED_CLASSES
+    if not (isinstance(text, str) and text.isdecimal() and len(text) < 10 and int(text) <= most):
         found = repr(text[:40]) if isinstance(text, str) else "a list"
-        raise CrowsightError(f"{file}: expected a class number from 0 to {MAX_CLASSES:,}, found {found}.")
+        raise CrowsightError(f"{file}: expected a class number from 0 to {most:,}, found {found}.")
     return int(text)
 
 

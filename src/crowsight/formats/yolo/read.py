@@ -11,7 +11,7 @@ from crowsight.core.dataset import Dataset
 from crowsight.formats.assemble import assemble
 from crowsight.formats.class_lists import CLASS_LIST
 from crowsight.formats.documents import read_text
-from crowsight.formats.limits import MAX_CLASSES
+from crowsight.formats.limits import MAX_UNNAMED_CLASSES
 from crowsight.formats.locate import Entry, entry_for, find_image, unlabelled_images
 from crowsight.formats.numbered import read_numbered
 from crowsight.formats.sniff import text_labels
@@ -43,7 +43,9 @@ def read(tree: Tree, files: list[str]) -> Dataset:
 def read_entries(tree: Tree, entries: Sequence[Entry], config: Config) -> Dataset:
     names = config.names
     rows = read_numbered(tree, entries, _COLUMNS, (lambda row: row[:5]) if config.has_keypoints else _polygon_as_box)
-    rows.require_classes(tree, 0, len(names) or MAX_CLASSES, "Correct the row, or add the class to the list of names.")
+    rows.require_classes(
+        tree, 0, len(names) or MAX_UNNAMED_CLASSES, "Correct the row, or add the class to the list of names."
+    )
     are_fractions = (np.abs(rows.values[:, 1:]) <= _LARGEST_FRACTION).all(axis=1)
     for row in np.flatnonzero(~are_fractions):
         tree.fault(
