@@ -10,9 +10,13 @@ import pytest
 
 import crowsight
 from crowsight.api.train import write_run
-from crowsight.core.model_file import read_arrays
+from crowsight.core.model_file import read_arrays, read_record
+from crowsight.formats.save import save_dataset
+from crowsight.formats.tree import Tree
 from crowsight.training.learner import Learner
 from crowsight.training.run_folder import RunFolder
+from crowsight.training.state import State
+from crowsight.training.team import Team
 
 SETTINGS = {
     "epochs": 3,
@@ -25,6 +29,19 @@ SETTINGS = {
     "average": True,
     "hard_background": True,
 }
+
+CFG = """[net]
+width=64
+height=64
+[convolutional]
+filters=6
+size=1
+stride=8
+activation=linear
+[yolo]
+anchors=20,20
+classes=1
+"""
 
 KILLED_WHILE_SAVING = f"""
 import os, signal, sys
@@ -116,3 +133,39 @@ def test_a_second_command_on_the_folder_is_refused(dataset, unbroken, flag):
     with RunFolder(unbroken).lock(), pytest.raises(crowsight.CrowsightError, match="Another command"):
         write_run(dataset, unbroken, **{flag: True}, **SETTINGS)
     assert (unbroken / "model.safetensors").exists()
+
+
+def test_a_signal_is_not_lost_while_the_ranks_agree(dataset, tmp_path, monkeypatch):
+    def signalled_meanwhile(self, *values):
+        monkeypatch.undo()
+        os.kill(os.getpid(), signal.SIGINT)
+        return list(values)
+
+    monkeypatch.setattr(Team, "highest", signalled_meanwhile)
+    with pytest.raises(KeyboardInterrupt):
+        write_run(dataset, tmp_path, **SETTINGS)
+    assert read_record(tmp_path / "resume.safetensors", State).steps == 2
+
+
+def test_the_same_command_resumes_a_network_from_a_cfg(dataset, tmp_path, monkeypatch):
+    cfg, run = tmp_path / "mine.cfg", tmp_path / "run"
+    cfg.write_text(CFG)
+    settings = SETTINGS | {"model": cfg, "epochs": 1, "hard_background": False}
+    signal_at_step(monkeypatch, 0, signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        write_run(dataset, run, **settings)
+    monkeypatch.undo()
+    write_run(dataset, run, resume=True, **settings)
+    weights = read_arrays(run / "model.safetensors")
+    (run / "resume.safetensors").unlink()  # As if killed before the first checkpoint.
+    (run / "run.json").write_text((run / "run.json").read_text().replace('"finished": true', '"finished": false'))
+    write_run(dataset, run, resume=True)
+    np.testing.assert_equal(read_arrays(run / "model.safetensors"), weights)
+
+
+def test_a_run_inside_its_dataset_does_not_become_data(dataset, tmp_path, monkeypatch):
+    save_dataset(dataset.select(range(3)), tmp_path / "data", "yolo")
+    monkeypatch.setattr(Learner, "step", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        write_run(tmp_path / "data", tmp_path / "data" / "runs" / "first", **SETTINGS)
+    assert len(Tree(tmp_path / "data").images) == 3

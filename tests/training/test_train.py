@@ -12,10 +12,14 @@ from PIL import Image
 
 import crowsight
 from crowsight.api.train import write_run
+from crowsight.core.card import ModelCard
 from crowsight.core.model_file import read_arrays, read_card
 from crowsight.models.detector import Blueprint
 from crowsight.models.registry import build
+from crowsight.models.store import save_detector
 from crowsight.training.choose import with_recipe
+from crowsight.training.data import prepare_data
+from crowsight.training.origin import Origin
 from crowsight.training.schedule import learning_rate, note_validation_loss
 from crowsight.training.settings import TrainSettings
 from crowsight.training.state import State
@@ -106,6 +110,55 @@ def test_fine_tuning_keeps_what_is_known_of_shared_classes():
     old, new = (detector.decode(detector(images), torch.tensor(0.0)) for detector in (source, target))
     torch.testing.assert_close(new[new[:, 5] == 1], old[old[:, 5] == 1])
     assert not torch.equal(new[new[:, 5] == 0], old[old[:, 5] == 0])
+
+
+def test_fine_tuning_on_other_bands_keeps_the_backbones_normalisation():
+    source, target = (build("centernet-resnet18", Blueprint(1, bands)) for bands in (3, 4))
+    own = {name: value.clone() for name, value in target.named_buffers() if name.endswith((".mean", ".std"))}
+    transfer(source, ["car"], target, ["car"])
+    assert len(own) == 2 and all(torch.equal(target.get_buffer(name), value) for name, value in own.items())
+
+
+def test_fine_tuning_adds_levels_for_larger_objects_and_follows_the_flags(tmp_path):
+    def fine_tuned(name, blueprint, **options):
+        first = build(name, Blueprint(1, options=options))
+        save_detector(tmp_path / "first", first, ModelCard(architecture=name, names=("a",), options=first.options()))
+        return Origin({"init": tmp_path / "first"}).start(blueprint, ["a"]).options()
+
+    assert fine_tuned("crownet-s", Blueprint(1, object_sides=np.full((1, 2), 600)), levels=2) == {"levels": 4}
+    assert fine_tuned("crownet-s", Blueprint(1, object_sides=np.full((1, 2), 10)), levels=3) == {"levels": 3}
+    assert fine_tuned("yolov3-tiny", Blueprint(1, options={"loss": "study"}))["loss"] == "study"
+
+
+def test_a_backbone_file_serves_the_model_of_a_recipe(tmp_path):
+    assert Origin({"recipe": "yolov3-study", "init": tmp_path / "darknet53.conv.74"}).name == "yolov3"
+
+
+def test_a_users_detector_comes_back_without_an_exported_graph(dataset, tmp_path):
+    def yolov3(blueprint):
+        return build("crownet-s", blueprint)
+
+    assert crowsight.train(dataset, tmp_path, model=yolov3, **QUICK).card.architecture == "custom-yolov3"
+
+
+def test_the_test_split_is_never_trained_on(dataset):
+    frames = [replace(frame, split="val" if frame.split == "train" else "test") for frame in dataset.frames]
+    data = prepare_data(replace(dataset, frames=frames), seed=0)
+    assert len(data.train) + len(data.val) == len(dataset.split("train"))
+
+
+def test_a_slow_first_step_does_not_end_a_timed_run(dataset, tmp_path, monkeypatch):
+    def stop_at_the_second(self, batches, rate, steps_done):
+        return {"loss": 1 / (1 - steps_done)}
+
+    monkeypatch.setattr(State, "speed", 1.0)
+    monkeypatch.setattr("crowsight.training.learner.Learner.step", stop_at_the_second)
+    with pytest.raises(ZeroDivisionError):
+        write_run(dataset, tmp_path, **QUICK | {"epochs": None, "minutes": 10})
+
+
+def test_too_short_a_time_is_named(cli, scenes, tmp_path):
+    assert "Raise --minutes" in cli("train", scenes, "--out", tmp_path, "--minutes", 0.01, "--no-fast-path").err
 
 
 def test_init_takes_a_run_with_other_classes_and_tensorboard_logs(dataset, tmp_path):

@@ -46,20 +46,23 @@ def write_run(
     metrics.csv as a dict. `started` is the `time.monotonic()` from which `minutes` count; by default, now.
     """
     started = started or time.monotonic()
-    builder = model if callable(model) else None
-    flags = {"model": getattr(builder, "__name__", "custom") if builder else model} | settings
+    require_torch("Training")
+    if callable(model):
+        from crowsight.models.registry import adopt
+
+        model = adopt(model)
+    flags = {"model": model} | settings
     flags = {
         name: str(value) if isinstance(value, Path) else value for name, value in flags.items() if value is not None
     }
     make_settings(TrainSettings, flags | {"letterbox": False})  # A recipe may yet bring the letterbox's size.
     dataset, folder = open_dataset(data), RunFolder(Path(out))
     folder.check_usable(resume, overwrite, [dataset.source, Path(flags["init"]) if "init" in flags else None])
-    require_torch("Training")
     if flags.get("tensorboard"):
         require_tensorboard()
     from crowsight.training.job import open_job
 
-    with _only_the_leader_talks(), open_job(dataset, folder, flags, builder, resume, started) as trainer:
+    with _only_the_leader_talks(), open_job(dataset, folder, flags, resume, started) as trainer:
         if (record := folder.read_record()) and record.finished:
             log.info("%s has finished; there is nothing to resume.", folder.path)
             return

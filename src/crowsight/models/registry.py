@@ -5,7 +5,7 @@ from importlib import import_module
 
 import torch
 
-from crowsight.core.errors import check_choice
+from crowsight.core.errors import CrowsightError, check_choice
 from crowsight.models.detector import Blueprint, Detector
 
 Builder = Callable[[Blueprint], Detector]
@@ -36,11 +36,27 @@ def model_names() -> list[str]:
     return [name for name in _builders if name not in _unlisted]
 
 
+def is_registered(name: str) -> bool:
+    return name in model_names() or name in _unlisted
+
+
+def adopt(builder: Builder) -> str:
+    """The name under which this process builds a user's detector: the one it was registered by, or else its own."""
+    taken, name = (*model_names(), "darknet"), getattr(builder, "__name__", "custom")
+    if registered := [known for known in _builders if _builders[known] is builder]:
+        return registered[0]
+    name = f"custom-{name}" if name in taken else name
+    register(name, listed=False)(builder)
+    return name
+
+
 def build(name: str, blueprint: Blueprint) -> Detector:
-    names = model_names()
-    if name not in _unlisted:
-        check_choice("model", name, names)
-    return _builders[name](blueprint)
+    if not is_registered(name):
+        check_choice("model", name, model_names())
+    detector = _builders[name](blueprint)
+    if not isinstance(detector, Detector):
+        raise CrowsightError(f"{name} must return a Detector, but returned a {type(detector).__name__}.")
+    return detector
 
 
 def count_parameters(name: str, classes: int) -> int:

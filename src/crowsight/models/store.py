@@ -10,7 +10,7 @@ from crowsight.core.card import ModelCard
 from crowsight.core.errors import CrowsightError
 from crowsight.core.model_file import find_model_file, read_arrays, read_card, write_arrays
 from crowsight.models.detector import Blueprint, Detector
-from crowsight.models.registry import build
+from crowsight.models.registry import build, is_registered
 
 
 def to_arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
@@ -34,6 +34,11 @@ def load_detector(path: Path) -> tuple[Detector, ModelCard]:
     """Rebuild the detector of a model file or run folder, in evaluation mode. Needs no network."""
     path = find_model_file(path)
     card = read_card(path)
+    if not is_registered(card.architecture):
+        raise CrowsightError(
+            f"{path} holds a {card.architecture!r}, which this Crowsight cannot build. If it is a detector of your "
+            "own, register its function under that name first; otherwise upgrade Crowsight."
+        )
     detector = build(card.architecture, Blueprint(len(card.names), len(card.bands.order), options=card.options))
     load_weights(detector, path)
     return detector.eval(), card

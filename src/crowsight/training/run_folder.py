@@ -15,6 +15,7 @@ from crowsight.core.card import FORMAT_VERSION
 from crowsight.core.errors import CrowsightError
 from crowsight.core.files import check_free, write_file
 from crowsight.core.model_file import MODEL_FILE, decode_record
+from crowsight.formats.tree import OUTPUT_MARKER
 
 _LOCK = ".lock"
 
@@ -105,6 +106,7 @@ class RunFolder:
                 shutil.rmtree(folder, ignore_errors=True)
         for file in (self.checkpoint, self.model, self.last, self.metrics, self.curves, self.samples):
             file.unlink(missing_ok=True)
+        (self.path / OUTPUT_MARKER).touch()  # A run inside its dataset must not become a part of the data.
         self._write_record(record)
 
     def mark_finished(self) -> None:
@@ -126,4 +128,4 @@ class RunFolder:
 
     @staticmethod
     def _is_scratch(entry: Path) -> bool:
-        return entry.name == _LOCK or entry.name.startswith(".partial-")
+        return entry.name in (_LOCK, OUTPUT_MARKER) or entry.name.startswith(".partial-")

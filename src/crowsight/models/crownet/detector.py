@@ -31,7 +31,10 @@ class CrowNet(Detector):
     def __init__(self, blueprint: Blueprint, shape: Shape) -> None:
         super().__init__()
         self.classes = blueprint.classes
-        self.levels = LEVELS[: blueprint.options.get("levels") or levels_needed(blueprint.object_sides)]
+        levels = blueprint.options.get("levels", 0)
+        if not levels or blueprint.object_sides is not None:  # Fine-tuning on larger objects adds levels.
+            levels = max(levels, levels_needed(blueprint.object_sides))
+        self.levels = LEVELS[:levels]
         self.strides = tuple(level.stride for level in self.levels)
         self.network = Network(shape, blueprint.bands, blueprint.classes, self.levels)
 
