@@ -1,6 +1,22 @@
 """Arithmetic on arrays of `x1 y1 x2 y2`. Arguments broadcast: pass `a[:, None]` and `b` for every pair."""
 
+from typing import TypeVar
+
 import numpy as np
+
+Length = TypeVar("Length", int, np.ndarray)
+
+OUTWARDS = np.array([-1, -1, 1, 1], np.int16)
+"""The direction in which each coordinate grows a box. So narrow a type leaves that of the other operand as it is."""
+
+
+def centres_of(xyxy: np.ndarray) -> np.ndarray:
+    return (xyxy[..., :2] + xyxy[..., 2:4]) / 2
+
+
+def corners_of(xyxy: np.ndarray) -> np.ndarray:
+    """Eight numbers: x and y of each corner, clockwise from the top left."""
+    return xyxy[..., [0, 1, 2, 1, 2, 3, 0, 3]]
 
 
 def area(xyxy: np.ndarray) -> np.ndarray:
@@ -29,6 +45,10 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """`part / whole`, and 0 where there is no whole."""
     return part / np.where(whole > 0, whole, np.inf).astype(np.result_type(whole, np.float32), copy=False)
+
+
+def round_up(length: Length, divisor: int) -> Length:
+    return -(-length // divisor) * divisor
 
 
 def expand_ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -25,10 +26,14 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def flag_for(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def check_settings(settings: Any) -> None:
     """Refuse values outside what their fields accept. Call it from `__post_init__`."""
     for field in dataclasses.fields(settings):
-        value, flag = getattr(settings, field.name), f"--{field.name.replace('_', '-')}"
+        value, flag = getattr(settings, field.name), flag_for(field.name)
         if value is None or not field.metadata:
             continue
         if field.metadata["choices"]:
@@ -44,6 +49,21 @@ def make_settings(kind: type[T], values: Mapping[str, Any]) -> T:
     for name in values:
         check_choice("setting", name, [field.name for field in dataclasses.fields(kind)])  # type: ignore[arg-type]
     try:
-        return msgspec.convert(dict(values), kind)
+        return msgspec.convert(plain_values(values), kind)
     except msgspec.ValidationError as error:
         raise CrowsightError(f"Bad setting: {error}.") from error
+
+
+def take_settings(kind: type[T], keywords: dict[str, Any]) -> T:
+    """Build settings from the keywords that are their fields, and remove those."""
+    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    return make_settings(kind, {name: keywords.pop(name) for name in names if name in keywords})
+
+
+def plain_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Paths as text, and NumPy's numbers as Python's."""
+    return {name: _plain(value) for name, value in values.items()}
+
+
+def _plain(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value.tolist() if hasattr(value, "tolist") else value

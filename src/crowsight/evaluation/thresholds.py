@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from msgspec.structs import replace
 
+from crowsight.core.card import ModelCard
 from crowsight.core.dataset import Dataset
 from crowsight.evaluation.matching import Matching
 from crowsight.evaluation.pairs import firsts
@@ -58,6 +60,11 @@ def recall_curve(truth: Dataset, found: Dataset) -> tuple[tuple[float, float], .
         return ()
     points = np.unique(np.searchsorted(sweep.recall, np.minimum(np.arange(1, 101) / 100, sweep.recall[-1])))
     return tuple(zip(sweep.recall[points].tolist(), sweep.scores[points].tolist(), strict=True))
+
+
+def with_thresholds(card: ModelCard, truth: Dataset, found: Dataset) -> ModelCard:
+    """The card of the model that found this, with the thresholds that prediction offers."""
+    return replace(card, score_threshold=best_threshold(truth, found), recall_curve=recall_curve(truth, found))
 
 
 def found_objects(truth: Dataset, found: Dataset, min_score: float) -> np.ndarray:

@@ -54,6 +54,11 @@ def assemble(
     return dataset
 
 
+def is_in_fractions(dataset: Dataset) -> np.ndarray:
+    """For each frame, whether its boxes are fractions of an image that was not found."""
+    return np.array([IN_FRACTIONS in frame.meta for frame in dataset.frames], bool)
+
+
 def require_pixels(dataset: Dataset) -> None:
     """Refuse boxes that are still fractions of an image whose size is unknown."""
     for index, frame in enumerate(dataset.frames):
