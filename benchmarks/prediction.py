@@ -54,8 +54,8 @@ def oil(arguments: argparse.Namespace) -> None:
     truth, paths = oil_val()
     options = {"default": {}, "--no-skip": {"skip": False}, "--no-skip, float": {"skip": False, "precision": "float"}}
     models = {name: crowsight.load_model(arguments.model, **settings) for name, settings in options.items()}
-    single = milliseconds({name: one_by_one(model.predict) for name, model in models.items()}, paths, 2)
-    stream = milliseconds({name: streamed(model) for name, model in models.items()}, paths, 2)
+    single = milliseconds({name: one_by_one(model.predict) for name, model in models.items()}, paths)
+    stream = milliseconds({name: streamed(model) for name, model in models.items()}, paths)
     rows = [[name, single[name], stream[name], score(truth, model.detect(truth)).AP] for name, model in models.items()]
     rows.append(
         ["decoding alone", *milliseconds({"1": one_by_one(read_image), "2": decoded_ahead}, paths).values(), ""]

@@ -16,8 +16,8 @@ SLICE = 512
 def predictors(weights: Path, side: int, calibration: Sequence[Path]) -> tuple[Callable, Callable, Callable]:
     """A decoder, a whole-frame predictor for paths or its images, and a sliced one for paths."""
     model = YOLO(export_int8(weights, side, calibration), task="detect")
-    for_slices = YOLO(export_int8(weights, SLICE, calibration), task="detect")
-    wrapped = AutoDetectionModel.from_pretrained("ultralytics", model=for_slices, device="cpu", image_size=SLICE)
+    for_slices = str(export_int8(weights, SLICE, calibration))
+    wrapped = AutoDetectionModel.from_pretrained("ultralytics", model_path=for_slices, device="cpu", image_size=SLICE)
     return (
         lambda path: cv2.imread(str(path)),
         lambda source: model(source, imgsz=side, max_det=3000, device="cpu", verbose=False)[0],
