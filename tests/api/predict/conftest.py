@@ -14,7 +14,7 @@ from crowsight.inference.settings import InferenceSettings
 class Blobs:
     """A perfect network for bright rectangles: red is class 0 and green class 1, and brightness is the score."""
 
-    traits = Traits(size_divisor=32, nms_iou=None, vote_iou=None, least_score=0.01, multiplications=1, values=1)
+    traits = Traits(size_divisor=32, nms_iou=None, vote_iou=None, multiplications=1, values=1)
     description, batch_pixels, max_pixels = "blobs", 1, 10**8
 
     def __init__(self):

@@ -31,6 +31,16 @@ def test_a_turned_video_is_upright(survey):
     assert survey.rows("clip.mp4")[0]["bbox"] == pytest.approx([8, 80, 16, 16], abs=1)
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_last_frame_that_is_held_is_no_cut(survey, name):
+    with av.open(name, "w") as container:
+        stream = container.add_stream("mpeg4", 10, width=96, height=64)
+        (packet,) = stream.encode(av.VideoFrame.from_ndarray(survey.scene([]), "rgb24")) + stream.encode()
+        packet.duration = 30
+        container.mux(packet)
+    assert len(list(read_video(Path(name)))) == 1
+
+
 def test_a_stopped_video_resumes_at_its_frame(survey):
     film(survey, "clip.mp4")
     survey.network.dies_at = 5

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from crowsight.core.card import ModelCard
 from crowsight.core.errors import CrowsightError
 from crowsight.core.settings import check_settings, setting
+from crowsight.inference.settings import score_threshold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +25,10 @@ def choose_threshold(card: ModelCard, min_score: float | None, recall: float | N
     """The given score, or the highest one that found this share of the validation objects, or the model's own."""
     if min_score is not None and recall is not None:
         raise CrowsightError("Give --min-score or --recall, not both.")
-    for flag, value in (("--min-score", min_score), ("--recall", recall)):
-        if value is not None and not 0 <= value <= 1:
-            raise CrowsightError(f"{flag} is {value}; it must be between 0 and 1.")
     if recall is None:
-        return card.score_threshold if min_score is None else min_score
+        return score_threshold(card, min_score)
+    if not 0 <= recall <= 1:
+        raise CrowsightError(f"--recall is {recall}; it must be between 0 and 1.")
     if not card.recall_curve:
         raise CrowsightError("This model holds no results on validation data, which --recall needs. Use --min-score.")
     thresholds = [threshold for reached, threshold in card.recall_curve if reached >= recall - 1e-9]
