@@ -27,7 +27,7 @@ def test_ignored_boxes_are_not_foreground(labelled):
 
 def test_without_image_sizes_only_what_needs_them_is_missing(labelled):
     data = labelled({"1": [0]})
-    figures = stats(replace(data, frames=[replace(data.frames[0], width=0, height=0)])).to_json()
+    figures = stats(replace(data, frames=[replace(data.frames[0], width=0, height=0)])).to_dict()
     assert (figures["side"]["max"], figures["relative_size"], figures["foreground_ratio"]) == (10, None, None)
 
 
@@ -62,4 +62,4 @@ def test_known_counts(real_data, name, expected):
 def test_the_smallest_tile_size_is_the_default_detectors(labelled):
     from crowsight.models.crownet.detector import CrowNet
 
-    assert stats(labelled({"1": [(0, 4)]})).to_json()["tile_size"] == CrowNet.training_defaults["tile_size"]
+    assert stats(labelled({"1": [(0, 4)]})).to_dict()["tile_size"] == CrowNet.training_defaults["tile_size"]

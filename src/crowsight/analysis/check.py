@@ -9,7 +9,7 @@ from crowsight.analysis.findings import Finding
 from crowsight.analysis.twins import first_twins
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
-from crowsight.core.progress import track
+from crowsight.core.progress import log, track
 from crowsight.core.threads import map_ahead
 from crowsight.formats.load import load_dataset
 from crowsight.images.read import image_size, verify_image
@@ -19,6 +19,8 @@ def check(data: Dataset | str | Path, format: str | None = None, **layers: Any) 
     """List a dataset's faults. Given a path, rows that cannot be read are listed too, instead of raising."""
     faults: list[str] = []
     dataset = data if isinstance(data, Dataset) else load_dataset(data, format, on_fault=faults.append, **layers)
+    for note in () if isinstance(data, Dataset) else dataset.notes:
+        log.info(note)
     return [*(Finding("broken label", fault) for fault in faults), *check_labels(dataset), *_check_images(dataset)]
 
 

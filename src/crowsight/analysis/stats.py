@@ -45,7 +45,8 @@ class Stats(Counts):
     def __repr__(self) -> str:
         return f"Stats({self.images} images, {self.boxes} boxes, {self.ignored} ignored, classes={self.classes})"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
         plain = ("images", "boxes", "ignored", "classes", "foreground_ratio", "foreground_ratio_after")
         return {name: getattr(self, name) for name in plain} | {
             "tile_size": self.plan.settings.tile_size if self.plan else None,

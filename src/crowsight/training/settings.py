@@ -50,7 +50,7 @@ class TrainSettings(TilingSettings):
     hard_background: bool = setting(False, "Feed back the places where the model raises false alarms.")
     balance_classes: bool = setting(False, "Draw samples with rare classes more often.")
 
-    device: str = setting("auto", "cpu, cuda, cuda:N or mps.", metavar="DEVICE")
+    device: str = setting("auto", "auto, cpu, cuda, cuda:N or mps.", metavar="DEVICE")
     mixed_precision: bool = setting(True, "Train in 16 bits where the device is faster so.")
     memory: float = setting(1.5, "Gigabytes of decoded frames that a process keeps.", between=(0, 1e4), metavar="GB")
     fast_path: bool = setting(True, "End by building and checking int8 and background skipping.")

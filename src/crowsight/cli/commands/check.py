@@ -1,12 +1,10 @@
-"""`crowsight check`."""
-
-import json
 from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json
+from crowsight.cli.output import print_json
 from crowsight.formats.gis.settings import LayerSettings
 
 _LISTED = 20
@@ -34,7 +32,7 @@ def command(
     errors = sum(finding.is_error for finding in findings)
     if as_json:
         rows = [finding._asdict() | {"is_error": finding.is_error} for finding in findings]
-        print(json.dumps({"errors": errors, "warnings": len(rows) - errors, "findings": rows}, indent=2, default=str))
+        print_json({"errors": errors, "warnings": len(rows) - errors, "findings": rows})
     else:
         total = f"{errors:,} error(s), {len(findings) - errors:,} warning(s)." if findings else "No faults found."
         print(*map(printable, describe(findings, None if list_all else _LISTED)), total, sep="\n")

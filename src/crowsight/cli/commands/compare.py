@@ -1,11 +1,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 from typer import Argument, Option
 
-from crowsight.cli import options
 from crowsight.cli.flags import with_flags
+from crowsight.cli.options import Data, From, Json, MaxDetections, Overwrite, Protocol, Report, ScoredSplit, Seed
+from crowsight.cli.output import print_json
 from crowsight.core.progress import log
 from crowsight.formats.gis.settings import LayerSettings
 from crowsight.inference.settings import InferenceSettings
@@ -14,19 +14,19 @@ from crowsight.inference.settings import InferenceSettings
 @with_flags("layers", LayerSettings)
 @with_flags("inference", InferenceSettings)
 def command(
-    data: options.Data,
+    data: Data,
     layers: dict[str, Any],
     detectors: Annotated[list[Path], Argument(metavar="RESULTS_OR_MODEL...", help="Two or more, in any mix.")],
     inference: dict[str, Any],
-    split: options.ScoredSplit = None,
-    protocol: options.Protocol = None,
-    max_detections: options.MaxDetections = None,
+    split: ScoredSplit = None,
+    protocol: Protocol = None,
+    max_detections: MaxDetections = None,
     resamples: Annotated[int, Option(metavar="N", help="How often the bootstrap draws the images anew.")] = 1000,
-    seed: options.Seed = 0,
-    report: options.Report = None,
-    json: options.Json = False,
-    source_format: options.From = None,
-    overwrite: options.Overwrite = False,
+    seed: Seed = 0,
+    report: Report = None,
+    as_json: Json = False,
+    source_format: From = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Compare models or results, and see whether the differences are real.
 
@@ -48,6 +48,9 @@ def command(
         overwrite=overwrite,
         **inference,
     )
-    print(msgspec.json.encode(comparison.to_dict()).decode() if json else comparison_text(comparison))
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        print(comparison_text(comparison))
     if report:
         log.info("Wrote %s.", report)

@@ -1,5 +1,3 @@
-"""`crowsight convert`."""
-
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +7,6 @@ from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Overwrite, Split
 from crowsight.core.errors import check_choice
 from crowsight.core.files import check_free
-from crowsight.core.progress import log
 from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.registry import WRITABLE
 
@@ -28,19 +25,15 @@ def command(
 
     Example: crowsight convert VisDrone --out visdrone-yolo --format yolo
     """
-    from crowsight.formats.load import load_dataset
+    from crowsight.api.datasets import open_dataset
     from crowsight.formats.save import save_dataset
 
     check_choice("output format", format, WRITABLE)
     check_free(out, overwrite, [data])
-    dataset = load_dataset(data, source_format, **layers)
-    for note in dataset.notes:
-        log.info(note)
-    if split:
-        dataset = dataset.split(split)
+    dataset = open_dataset(data, source_format, split, out, **layers)
     save_dataset(dataset, out, format, overwrite=overwrite)
     objects = int(dataset.boxes.is_object.sum())
     print(
         f"Converted {len(dataset):,} images with {objects:,} boxes and {len(dataset.boxes) - objects:,} ignored "
-        f"from {dataset.format} to {format}: {out}"
+        f"from {dataset.format} to {format}. Wrote {out}."
     )

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from crowsight.cli.options import Overwrite
+from crowsight.cli.options import Device, Overwrite
 from crowsight.core.files import check_free
 
 
@@ -13,7 +13,7 @@ def command(
         "crowsight-demo"
     ),
     minutes: Annotated[float, Option(metavar="M", min=0.01, help="Time to draw the scenes and train.")] = 1.75,
-    device: Annotated[str, Option("--device", metavar="DEVICE", help="cpu, cuda, cuda:N or mps.")] = "auto",
+    device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
     """Draw aerial scenes, then train, detect and score on them.

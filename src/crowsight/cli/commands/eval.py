@@ -1,11 +1,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 from typer import Option
 
-from crowsight.cli import options
 from crowsight.cli.flags import with_flags
+from crowsight.cli.options import Data, From, Json, MaxDetections, Overwrite, Protocol, Report, ScoredSplit
+from crowsight.cli.output import print_json
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import log
 from crowsight.formats.gis.settings import LayerSettings
@@ -15,26 +15,26 @@ from crowsight.inference.settings import InferenceSettings
 @with_flags("layers", LayerSettings)
 @with_flags("inference", InferenceSettings)
 def command(
-    data: options.Data,
+    data: Data,
     layers: dict[str, Any],
     inference: dict[str, Any],
     model: Annotated[
         Path | None, Option("--model", metavar="MODEL", help="A run folder or model file to score.")
     ] = None,
     results: Annotated[Path | None, Option(metavar="PATH", help="Any detector's results, in any format.")] = None,
-    split: options.ScoredSplit = None,
-    protocol: options.Protocol = None,
-    max_detections: options.MaxDetections = None,
+    split: ScoredSplit = None,
+    protocol: Protocol = None,
+    max_detections: MaxDetections = None,
     threshold: Annotated[
         float | None, Option(metavar="F", help="Count objects at this score, not the model's own or the best F1's.")
     ] = None,
     by: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Also score by this column of the labels. May be repeated.")
     ] = None,
-    report: options.Report = None,
-    json: options.Json = False,
-    source_format: options.From = None,
-    overwrite: options.Overwrite = False,
+    report: Report = None,
+    as_json: Json = False,
+    source_format: From = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a model or a file of results, and show what it gets wrong.
 
@@ -65,6 +65,9 @@ def command(
         overwrite=overwrite,
         **inference,
     )
-    print(msgspec.json.encode(evaluation.to_dict()).decode() if json else evaluation_text(evaluation))
+    if as_json:
+        print_json(evaluation.to_dict())
+    else:
+        print(evaluation_text(evaluation))
     if report:
         log.info("Wrote %s.", report)

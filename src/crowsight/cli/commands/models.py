@@ -1,15 +1,15 @@
-"""`crowsight models`."""
-
-import json
 from typing import Annotated
 
 from typer import Option
 
 from crowsight.cli.options import Json
+from crowsight.cli.output import print_json
 
 
 def command(
-    classes: Annotated[int, Option(min=1, max=100_000, help="Count the parameters for this many classes.")] = 80,
+    classes: Annotated[
+        int, Option(metavar="N", min=1, max=100_000, help="Count the parameters for this many classes.")
+    ] = 80,
     as_json: Json = False,
 ) -> None:
     """List the detectors that `train --model` takes.
@@ -21,6 +21,6 @@ def command(
 
     counts = {name: count_parameters(name, classes) for name in model_names()}
     if as_json:
-        print(json.dumps([{"name": name, "parameters": count} for name, count in counts.items()]))
+        print_json([{"name": name, "parameters": count} for name, count in counts.items()])
     else:
         print(Table(["model", "parameters"], [[name, count] for name, count in counts.items()]))

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from crowsight.cli.flags import with_flags
-from crowsight.cli.options import Overwrite, Split
+from crowsight.cli.options import Overwrite, Shard, Split
 from crowsight.core.errors import CrowsightError
 from crowsight.inference.jobs.settings import RasterSettings
 from crowsight.inference.settings import InferenceSettings
@@ -34,7 +34,7 @@ def command(
     summary: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write one row an image: status, counts, GPS position and time.")
     ] = None,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Do only part I of N of the files.")] = None,
+    shard: Shard = None,
     split: Split = None,
     overwrite: Overwrite = False,
 ) -> None:

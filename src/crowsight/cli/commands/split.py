@@ -1,5 +1,3 @@
-"""`crowsight split`."""
-
 from typing import Annotated, Any
 
 from typer import Option
@@ -36,4 +34,4 @@ def command(
 
     dataset = datasets.open_dataset(data, source_format, split, out, **layers)
     dealt = datasets.split(dataset, out, val=val, test=test, seed=seed, format=format, overwrite=overwrite)
-    print(dataset_table(dealt), f"\nWrote {out}", sep="\n")
+    print(dataset_table(dealt), f"\nWrote {out}.", sep="\n")

@@ -1,10 +1,9 @@
-"""`crowsight stats`."""
-
-import json
 from typing import Any
 
 from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json, Overwrite, Report, Split
+from crowsight.cli.output import print_json
+from crowsight.core.progress import log
 from crowsight.formats.gis.settings import LayerSettings
 
 
@@ -23,10 +22,12 @@ def command(
     Example: crowsight stats my-data --report stats.html
     """
     from crowsight.api.datasets import open_dataset, stats
-    from crowsight.core.progress import log
     from crowsight.reports.stats_text import stats_text
 
     measured = stats(open_dataset(data, source_format, split, **layers), report=report, overwrite=overwrite)
-    print(json.dumps(measured.to_json(), indent=2) if as_json else stats_text(measured))
+    if as_json:
+        print_json(measured.to_dict())
+    else:
+        print(stats_text(measured))
     if report:
-        log.info("Wrote %s", report)
+        log.info("Wrote %s.", report)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from crowsight.cli.options import Device, Shard
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import log
 from crowsight.inference.device import require_torch
@@ -15,7 +16,7 @@ def command(
         Path | None, Option(metavar="DIR", help="The folder for runs and report. A study in it is continued.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the study and list its runs.")] = False,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Do only the Ith of N shares of the runs.")] = None,
+    shard: Shard = None,
     data: Annotated[Path | None, Option(metavar="DIR", help="The folder that the file's paths start from.")] = None,
     only: Annotated[list[str] | None, Option(metavar="NAME", help="Only this experiment; may be repeated.")] = None,
     seed: Annotated[
@@ -25,7 +26,7 @@ def command(
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="A training setting for every arm: megapixels=50; may be repeated."),
     ] = None,
-    device: Annotated[str | None, Option(metavar="NAME", help="cpu, cuda, cuda:N or mps.")] = None,
+    device: Device = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Do finished runs anew.")] = False,
 ) -> None:
     """Run a grid of datasets, settings and seeds, and write its tables and plots.

@@ -1,5 +1,3 @@
-"""`crowsight subset`."""
-
 from typing import Annotated, Any
 
 from typer import Option
@@ -35,4 +33,4 @@ def command(
     chosen = subset(
         open_dataset(data, source_format, split, out, **layers), out, format=format, overwrite=overwrite, **filters
     )
-    print(dataset_table(chosen), f"\nWrote {out}", sep="\n")
+    print(dataset_table(chosen), f"\nWrote {out}.", sep="\n")

@@ -1,6 +1,3 @@
-"""`crowsight tile`."""
-
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +6,7 @@ from typer import Option
 
 from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json, Overwrite, Split
+from crowsight.cli.output import print_json
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.registry import WRITABLE
@@ -52,10 +50,10 @@ def command(
     dataset = open_dataset(data, source_format, split, out, **layers)
     counts = tile(dataset, out, format=format, presplit=presplit, gap=gap, overwrite=overwrite, **tiling, **images)
     if as_json:
-        print(json.dumps(asdict(counts), indent=2))
+        print_json(asdict(counts))
         return
     before, after = percent(counts.foreground_ratio_before), percent(counts.foreground_ratio_after)
     print(f"{counts.kept:,} of {counts.tiles:,} tiles kept, and {counts.frames:,} whole frames.")
     print(f"Foreground: {before} of the pixels before, {after} after.")
     if out:
-        print(f"Wrote {out}")
+        print(f"Wrote {out}.")

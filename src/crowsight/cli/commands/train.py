@@ -36,7 +36,7 @@ def command(
     flags: dict[str, Any],
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out where it stopped.")] = False,
     overwrite: Overwrite = False,
-    label_format: From = None,
+    source_format: From = None,
 ) -> None:
     """Train a detector with CroW.
 
@@ -49,5 +49,5 @@ def command(
     from crowsight.api.train import write_run
 
     write_run(
-        open_dataset(data, label_format, **layers), out, resume=resume, overwrite=overwrite, started=started, **flags
+        open_dataset(data, source_format, **layers), out, resume=resume, overwrite=overwrite, started=started, **flags
     )
