@@ -10,7 +10,7 @@ from crowsight.analysis.findings import Finding
 from crowsight.analysis.kinship import source_name
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.geometry import area
-from crowsight.formats.assemble import IN_FRACTIONS
+from crowsight.formats.assemble import is_in_fractions
 
 _EDGE_TOLERANCE = 1
 """Pixels. Tools disagree on whether coordinates start at 0 or 1."""
@@ -24,7 +24,7 @@ def check_labels(dataset: Dataset) -> list[Finding]:
 def _box_faults(dataset: Dataset) -> Iterator[Finding]:
     boxes, frames = dataset.boxes, dataset.frame_index
     rows = boxes.columns.get("row", np.arange(len(boxes)) - dataset.offsets[frames] + 1)
-    in_pixels = np.array([IN_FRACTIONS not in frame.meta for frame in dataset.frames], bool)[frames]
+    in_pixels = ~is_in_fractions(dataset)[frames]
     limits = np.tile(np.where(dataset.sizes > 0, dataset.sizes, np.inf), 2)[frames]
     inside, shortest = np.clip(boxes.xyxy, 0, limits), boxes.sides.min(axis=1)
 

@@ -12,7 +12,7 @@ import numpy as np
 from crowsight.analysis.split import deal_frames
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
-from crowsight.core.geometry import area, intersection
+from crowsight.core.geometry import area, corners_of, intersection
 from crowsight.tiling.blocks import Cell, cells_of, cut_block, from_blocks
 from crowsight.tiling.resolution import find_rasters, resampled
 
@@ -113,7 +113,7 @@ def _seen_from(
         return window
     if source is None or target is None:
         return np.zeros(4, np.int64)
-    corners = window[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2) / dataset.frames[cell.frame].zoom
+    corners = corners_of(window).reshape(4, 2) / dataset.frames[cell.frame].zoom
     corners = target.to_pixels(source.to_map(corners), source.crs) * dataset.frames[frame].zoom
     return np.rint(np.concatenate([corners.min(axis=0), corners.max(axis=0)]).clip(-1e9, 1e9)).astype(np.int64)
 

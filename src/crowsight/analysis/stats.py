@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from crowsight.core.dataset import Dataset
-from crowsight.formats.assemble import IN_FRACTIONS
+from crowsight.core.geometry import centres_of
+from crowsight.formats.assemble import is_in_fractions
 from crowsight.tiling.blocks import as_blocks
 from crowsight.tiling.defaults import choose_tiling
 from crowsight.tiling.foreground import dataset_ratio, plan_ratio
@@ -64,7 +65,7 @@ def measure(dataset: Dataset) -> Stats:
     """Measure a dataset from its labels alone."""
     objects = dataset.select_boxes(dataset.boxes.is_object)
     has_size = dataset.sizes.min(axis=1) > 0
-    in_fractions = np.array([IN_FRACTIONS in frame.meta for frame in dataset.frames], bool)[objects.frame_index]
+    in_fractions = is_in_fractions(dataset)[objects.frame_index]
     extents = np.where(has_size[:, None], dataset.sizes, np.nan)[objects.frame_index]
     extents[in_fractions] = 1
     xyxy, areas = objects.boxes.xyxy, np.maximum(objects.boxes.sides, 0).prod(axis=1, dtype=float)
@@ -82,7 +83,7 @@ def measure(dataset: Dataset) -> Stats:
         labels=objects.boxes.labels,
         sides=np.where(in_fractions, np.nan, np.sqrt(areas)),
         relative_sizes=areas / extents.prod(axis=1),
-        centres=(xyxy[:, :2] + xyxy[:, 2:]) / 2 / extents,
+        centres=centres_of(xyxy) / extents,
         images_without_size=len(dataset) - len(sized),
         foreground_ratio=dataset_ratio(sized) if plan else None,
         foreground_ratio_after=plan_ratio(plan) if plan else None,

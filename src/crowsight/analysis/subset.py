@@ -11,7 +11,7 @@ from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import area
 from crowsight.core.names import name_key
-from crowsight.formats.assemble import IN_FRACTIONS
+from crowsight.formats.assemble import is_in_fractions
 from crowsight.formats.load import load_dataset
 
 
@@ -49,8 +49,7 @@ def _shared_classes(dataset: Dataset, other: str) -> list[str]:
 
 
 def _filter_sizes(dataset: Dataset, settings: SubsetSettings) -> Dataset:
-    in_fractions = np.array([IN_FRACTIONS in frame.meta for frame in dataset.frames], bool)
-    pixels = np.where(in_fractions, 1, dataset.sizes.prod(axis=1))[dataset.frame_index]
+    pixels = np.where(is_in_fractions(dataset), 1, dataset.sizes.prod(axis=1))[dataset.frame_index]
     if (pixels <= 0).any():
         name = dataset.frames[dataset.frame_index[pixels.argmin()]].file_name
         raise CrowsightError(f"Relative sizes need the size of {name}: the labels lack it and the image was not found.")

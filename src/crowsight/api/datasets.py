@@ -1,6 +1,6 @@
 """The verbs that measure, filter, split and tile a dataset. Each takes a `Dataset` or a path."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError, check_choice
 from crowsight.core.files import check_free, check_report
 from crowsight.core.progress import log
-from crowsight.core.settings import make_settings
+from crowsight.core.settings import make_settings, take_settings
 from crowsight.formats.load import load_dataset
 from crowsight.formats.registry import WRITABLE
 from crowsight.formats.save import input_folders, save_dataset
@@ -70,8 +70,7 @@ def subset(
     data: Data, out: str | Path | None = None, *, format: str = "coco", overwrite: bool = False, **settings: Any
 ) -> Dataset:
     """Filter by the fields of `SubsetSettings`, and with `out`, write the result."""
-    if other := settings.get("classes_of"):
-        settings["classes_of"] = str(other)
+    other = settings.get("classes_of")
     chosen = make_subset(open_dataset(data, out=out), make_settings(SubsetSettings, settings))
     if out:
         check_free(Path(out), overwrite, [other and Path(other)])
@@ -115,8 +114,7 @@ def tile(
     check_choice("format", format, WRITABLE)
     if gap is not None and not presplit:
         raise CrowsightError("--gap belongs to --presplit. For CroW's tiles, use --overlap.")
-    given = {field.name: settings.pop(field.name) for field in fields(ExportSettings) if field.name in settings}
-    export = make_settings(ExportSettings, given)
+    export = take_settings(ExportSettings, settings)
     dataset = open_dataset(data)
     plan = presplit_plan(dataset, settings, gap) if presplit else crow(dataset, **settings)
     labels = sample_labels(plan, (presplit_samples if presplit else cut_samples)(plan)) if out or presplit else None

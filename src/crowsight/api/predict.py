@@ -9,7 +9,7 @@ from PIL import Image
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
-from crowsight.core.settings import make_settings
+from crowsight.core.settings import take_settings
 from crowsight.inference.jobs.prediction import Prediction
 from crowsight.inference.jobs.settings import RasterSettings, choose_threshold
 from crowsight.inference.jobs.sources import Source, list_sources
@@ -33,8 +33,7 @@ def predict(
     `source` is a file, a folder, a pattern, a dataset, an RGB array, a PIL image, or any iterable of these.
     `settings` are the fields of `RasterSettings`, and with a model's path also those of `InferenceSettings`.
     """
-    own = {name: settings.pop(name) for name in RasterSettings.__dataclass_fields__ if name in settings}
-    rasters = make_settings(RasterSettings, {k: str(v) if isinstance(v, Path) else v for k, v in own.items()})
+    rasters = take_settings(RasterSettings, settings)
     if isinstance(model, Model) and settings:
         raise CrowsightError(f"The model is already loaded; pass {', '.join(settings)} to load_model.")
     loaded = model if isinstance(model, Model) else load_model(model, **settings)

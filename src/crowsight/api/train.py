@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from crowsight.api.datasets import Data, open_dataset
 from crowsight.core.progress import log
-from crowsight.core.settings import make_settings
+from crowsight.core.settings import make_settings, plain_values
 from crowsight.inference.device import require_torch
 from crowsight.inference.load import load_model
 from crowsight.inference.model import Model
@@ -51,10 +51,7 @@ def write_run(
         from crowsight.models.registry import adopt
 
         model = adopt(model)
-    flags = {"model": model} | settings
-    flags = {
-        name: str(value) if isinstance(value, Path) else value for name, value in flags.items() if value is not None
-    }
+    flags = {name: value for name, value in plain_values({"model": model} | settings).items() if value is not None}
     make_settings(TrainSettings, flags | {"letterbox": False})  # A recipe may yet bring the letterbox's size.
     dataset, folder = open_dataset(data), RunFolder(Path(out))
     folder.check_usable(resume, overwrite, [dataset.source, Path(flags["init"]) if "init" in flags else None])

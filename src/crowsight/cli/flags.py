@@ -9,7 +9,9 @@ from typing import Annotated, Any, get_type_hints
 from typer import Option
 
 
-def with_flags(parameter: str, settings: type, chosen: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_flags(
+    parameter: str, settings: type, chosen: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command one flag for each field of `settings`.
 
     The command's `parameter` receives a dict of only those that the user gave, so that flags can override a recipe.

@@ -7,6 +7,7 @@ import numpy as np
 
 from crowsight.core.boxes import Ignore
 from crowsight.core.dataset import Dataset
+from crowsight.formats.xywh import from_xywh
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Rows:
         sides = xyxy[:, 2:] - xyxy[:, :2]
         if "xywh" in boxes.columns:
             xywh = boxes.columns["xywh"].astype(np.float64, copy=False)
-            written = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
+            written = from_xywh(xywh)
             unmoved = (written.astype(np.float32) == boxes.xyxy).all(axis=1, keepdims=True)
             xyxy, sides = np.where(unmoved, written, xyxy), np.where(unmoved, xywh[:, 2:], sides)
         if "exact_score" in boxes.columns:

@@ -10,6 +10,7 @@ import numpy as np
 from crowsight.core.boxes import Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
+from crowsight.core.geometry import corners_of
 from crowsight.formats.assemble import REGION_NAME
 from crowsight.formats.class_lists import CLASS_LIST, listed_classes, one_line, write_names
 from crowsight.formats.documents import read_text
@@ -78,7 +79,7 @@ def write(dataset: Dataset, folder: Path) -> list[str]:
     names = [re.sub(r'[\s,;"]+', "-", one_line(name)) for name in dataset.names]
     if len(set(names)) < len(names):
         raise CrowsightError(f"dota holds no spaces in class names, and without them some of {names} are the same.")
-    upright = boxes.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]]
+    upright = corners_of(boxes.xyxy)
     points = boxes.columns.get("polygon", upright).reshape(-1, 4, 2)
     # The outline of a box that was cut or moved no longer belongs to it.
     fits = (np.abs(np.hstack([points.min(axis=1), points.max(axis=1)]) - boxes.xyxy) < 0.01).all(axis=1)

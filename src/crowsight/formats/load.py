@@ -10,7 +10,7 @@ from typing import Any
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError, check_choice
-from crowsight.core.settings import make_settings
+from crowsight.core.settings import flag_for, make_settings
 from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.registry import FORMATS
 from crowsight.formats.sniff import likely_text_labels
@@ -35,10 +35,10 @@ def load_dataset(
     if not (path.is_dir() or path.is_file()):
         raise CrowsightError(f"{path} does not exist. Name a dataset's folder or its annotation file.")
     tree = Tree(path, on_fault)
-    tree.layers = make_settings(LayerSettings, {k: str(v) if isinstance(v, Path) else v for k, v in layers.items()})
+    tree.layers = make_settings(LayerSettings, layers)
     if tree.layers != LayerSettings():
         if format not in (None, "gis"):
-            raise CrowsightError(f"--{next(iter(layers)).replace('_', '-')} is for map layers, not for {format}.")
+            raise CrowsightError(f"{flag_for(next(iter(layers)))} is for map layers, not for {format}.")
         format = "gis"
     found = {name: files for name in ([format] if format else FORMATS) if (files := FORMATS[name].reader.find(tree))}
     outranked = {other for name in found for other in FORMATS[name].outranks}

@@ -10,6 +10,7 @@ from crowsight.core.boxes import Boxes
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.progress import track
 from crowsight.formats.assemble import REGION_NAME
+from crowsight.formats.xywh import to_xywh
 
 
 def by_split(dataset: Dataset) -> dict[str, Dataset]:
@@ -49,8 +50,7 @@ def as_text(values: np.ndarray, separator: str) -> list[str]:
 
 
 def as_xywh(xyxy: np.ndarray) -> np.ndarray:
-    corners = rounded(xyxy)
-    return rounded(np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]))
+    return rounded(to_xywh(rounded(xyxy)))
 
 
 def level(boxes: Boxes, column: str) -> list[int]:

@@ -83,6 +83,6 @@ def _stays_on_cpu(path: Path, stored: StoredGraph, settings: InferenceSettings) 
 
 
 def _is_registered(architecture: str) -> bool:
-    from crowsight.models.registry import model_names
+    from crowsight.models.registry import is_registered  # It imports torch.
 
-    return architecture in (*model_names(), "darknet")
+    return is_registered(architecture)

@@ -13,7 +13,7 @@ from crowsight.core.boxes import Boxes
 from crowsight.core.card import ModelCard, Resize
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
-from crowsight.core.geometry import area
+from crowsight.core.geometry import area, centres_of
 from crowsight.core.progress import track
 from crowsight.core.threads import map_ahead
 from crowsight.images.header import is_windowed
@@ -248,7 +248,7 @@ def _in_original(boxes: Boxes, source: _Input) -> Boxes:
     array, valid = source.pixels
     sides = np.array(_size(array))
     if valid is not None:
-        x, y = np.minimum((boxes.xyxy[:, :2] + boxes.xyxy[:, 2:]) / 2, sides - 1).astype(int).T
+        x, y = np.minimum(centres_of(boxes.xyxy), sides - 1).astype(int).T
         boxes = boxes[valid[y, x]]
     boxes = boxes[np.argsort(-boxes.scores, kind="stable")]
     return boxes.replace(xyxy=scale_boxes(boxes.xyxy, sides, np.array(source.size)))

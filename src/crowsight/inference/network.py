@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from crowsight.core.geometry import round_up
 from crowsight.images.pixels import PAD_VALUE
 from crowsight.inference.fast_path import Traits
 
@@ -31,10 +32,6 @@ class Network(Protocol):
 def pixels_that_fit(traits: Traits, value_bytes: int, memory_bytes: float = 1e9) -> int:
     """The largest frame that takes one pass. It never follows free memory, which would make results vary."""
     return max(int(memory_bytes / (_MAPS_ALIVE * traits.values * value_bytes)), _LEAST_FRAME)
-
-
-def round_up(length: int, divisor: int) -> int:
-    return -(-length // divisor) * divisor
 
 
 def padded_batch(arrays: Sequence[np.ndarray], divisor: int, least_side: int = 0) -> np.ndarray:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from crowsight.core.boxes import Boxes
 from crowsight.core.card import Bands, Resize
 from crowsight.core.errors import CrowsightError
+from crowsight.core.geometry import centres_of
 from crowsight.core.threads import core_count, map_ahead
 from crowsight.images.bands import parse_bands
 from crowsight.images.georeference import Georeference
@@ -84,7 +85,7 @@ def detect_raster(
     merged = merge_tiles([boxes or Boxes() for boxes in found], windows, tuple(scaled))
     merged = merged.replace(xyxy=scale_boxes(merged.xyxy, scaled, sides), names=model.names)[merged.scores >= min_score]
     if area and where:
-        centres = (merged.xyxy[:, :2] + merged.xyxy[:, 2:]) / 2
+        centres = centres_of(merged.xyxy)
         merged = merged[area.touches(np.tile(centres, 2), where)]
     return merged
 

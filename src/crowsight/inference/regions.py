@@ -6,16 +6,14 @@ from typing import Self
 import cv2
 import numpy as np
 
-from crowsight.core.geometry import area
+from crowsight.core.geometry import OUTWARDS, area, centres_of, round_up
 from crowsight.images.pixels import PAD_VALUE
-from crowsight.inference.network import round_up
 from crowsight.tiling.overlaps import Overlaps
 
 _CANVAS_STEP = 128
 """Canvases come in few sizes, because the runtime prepares its kernels anew for each."""
 _USUAL_WASTE = 1.25
 """Rectangles cover at least this much more than the cells that they must; it spares dense frames the planning."""
-_OUTWARDS = np.array([-1, -1, 1, 1])
 
 
 @dataclass(frozen=True)
@@ -44,10 +42,10 @@ class Regions:
             return None
         corners, sides = np.hsplit(cv2.connectedComponentsWithStats(marked)[2][1:, :4], 2)
         cores = _joined(np.hstack([corners, corners + sides]), margin)
-        windows = cores + margin * _OUTWARDS  # Also past the frame, whose edge the detector must see as one.
+        windows = cores + margin * OUTWARDS  # Also past the frame, whose edge the detector must see as one.
         owners = np.full(marked.shape, -1)
         for inset in range(margin + 1):  # The crop that shows a block furthest from its own edge answers for it.
-            for index, (x1, y1, x2, y2) in enumerate(np.maximum(cores + (margin - inset) * _OUTWARDS, 0).tolist()):
+            for index, (x1, y1, x2, y2) in enumerate(np.maximum(cores + (margin - inset) * OUTWARDS, 0).tolist()):
                 owners[y1:y2, x1:x2] = index
         crops = [(x1, y1, x2 - x1, y2 - y1) for x1, y1, x2, y2 in windows.tolist()]
         places, size = _pack([crop[2:] for crop in crops], max(_CANVAS_STEP // block, 1))
@@ -79,7 +77,7 @@ class Regions:
 
 def cells_at_centres(cells: np.ndarray, xyxy: np.ndarray, side: int) -> np.ndarray:
     """The value of the cell under each box's centre."""
-    x, y = np.clip((xyxy[:, :2] + xyxy[:, 2:4]) / (2 * side), 0, np.array(cells.shape[::-1]) - 1).astype(int).T
+    x, y = np.clip(centres_of(xyxy) / side, 0, np.array(cells.shape[::-1]) - 1).astype(int).T
     return cells[y, x]
 
 
@@ -95,10 +93,10 @@ def _in_blocks(cells: np.ndarray, cell: int, block: int) -> np.ndarray:
 def _joined(cores: np.ndarray, margin: int) -> np.ndarray:
     """Join neighbours, each with its best partner, for as long as one crop is no larger than two."""
     while len(cores) > 1:
-        windows = cores + margin * _OUTWARDS
-        a, b = Overlaps(windows + _OUTWARDS, np.zeros(len(cores), int)).pairs()
-        hulls = np.maximum(cores[a] * _OUTWARDS, cores[b] * _OUTWARDS) * _OUTWARDS
-        savings = area(windows[a]) + area(windows[b]) - area(hulls + margin * _OUTWARDS)
+        windows = cores + margin * OUTWARDS
+        a, b = Overlaps(windows + OUTWARDS, np.zeros(len(cores), int)).pairs()
+        hulls = np.maximum(cores[a] * OUTWARDS, cores[b] * OUTWARDS) * OUTWARDS
+        savings = area(windows[a]) + area(windows[b]) - area(hulls + margin * OUTWARDS)
         taken, chosen = np.zeros(len(cores), bool), []
         for pair in np.argsort(-savings, kind="stable")[: np.count_nonzero(savings >= 0)].tolist():
             if not (taken[a[pair]] or taken[b[pair]]):

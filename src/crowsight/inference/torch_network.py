@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from crowsight.core.geometry import round_up
 from crowsight.inference.fast_path import Traits
-from crowsight.inference.network import pixels_that_fit, round_up
+from crowsight.inference.network import pixels_that_fit
 from crowsight.models.detector import Detector
 
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from crowsight.core.card import ModelCard
+from crowsight.core.geometry import round_up
 from crowsight.inference.fast_path import FastPath
-from crowsight.inference.network import round_up
 from crowsight.inference.runtime import Runner
 from crowsight.inference.stored import StoredGraph
 from crowsight.inference.torch_network import measure_traits

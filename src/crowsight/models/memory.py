@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 
+from crowsight.core.geometry import round_up
 from crowsight.models.detector import Blueprint
 from crowsight.models.registry import build
 
@@ -28,7 +29,7 @@ def training_bytes(name: str, side: int, classes: int = 10) -> Footprint:
 
     with torch.device("meta"):
         detector = build(name, Blueprint(classes)).train()
-        padded = -(-side // detector.size_divisor) * detector.size_divisor
+        padded = round_up(side, detector.size_divisor)
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
             detector(torch.zeros(_BATCH, 3, padded, padded))
     for tensor in (*detector.parameters(), *detector.buffers()):

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from crowsight.core.boxes import Boxes
+from crowsight.core.geometry import OUTWARDS
 
 # Saturated colours that land and sea seldom have.
 _COLOURS = (
@@ -12,7 +13,6 @@ _COLOURS = (
 )  # fmt: skip
 _BLACK = (0, 0, 0)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-_OUTWARDS = np.array([-1, -1, 1, 1])
 _SMALL_SIDE = 48
 _ROOM_FOR_A_LABEL = 200
 _LONGEST_NAME = 24
@@ -29,7 +29,7 @@ def draw_boxes(rgb: np.ndarray, boxes: Boxes) -> np.ndarray:
     objects = np.clip(np.rint(boxes.xyxy), 0, np.tile(rgb.shape[1::-1], 2)).astype(int)
     # The outline of a speck keeps a size that still shows when the picture is fitted to a screen.
     gaps = np.maximum((8 * line - (objects[:, 2:] - objects[:, :2])) // 2, 1) + line
-    outlines = objects + np.tile(gaps, 2) * _OUTWARDS
+    outlines = objects + np.tile(gaps, 2) * OUTWARDS
     colours = [_colour(label) for label in boxes.labels]
     for (x1, y1, x2, y2), colour in zip(outlines.tolist(), colours, strict=True):
         for inset in range(-1, line):

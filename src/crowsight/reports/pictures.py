@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
-import simplejpeg
 
 from crowsight.core.boxes import Boxes
 from crowsight.core.errors import CrowsightError
 from crowsight.core.files import check_free, write_file
 from crowsight.formats.tree import PICTURES_MARKER, suffix_of
+from crowsight.images.encode import LONGEST_JPEG_SIDE, encode
 from crowsight.images.read import read_image
 from crowsight.inference.jobs.prediction import Prediction
 from crowsight.inference.jobs.sources import Input
@@ -20,7 +19,6 @@ from crowsight.tiling.windows import lay_windows
 
 _PIECE_SIDE = 4096
 _PIECE_OVERLAP = 64
-_LONGEST_JPEG_SIDE = 65_500
 
 
 class Pictures:
@@ -77,7 +75,4 @@ class Pictures:
 
 
 def _save(path: Path, rgb: np.ndarray) -> None:
-    if path.suffix.lower() == ".png" or max(rgb.shape) > _LONGEST_JPEG_SIDE:
-        write_file(path, cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
-    else:  # Subsampled colour would bleed thin outlines into small objects.
-        write_file(path, simplejpeg.encode_jpeg(rgb, quality=92, colorsubsampling="444"))
+    write_file(path, encode(rgb, path.suffix if max(rgb.shape) <= LONGEST_JPEG_SIDE else ".png", quality=92))

@@ -13,7 +13,7 @@ import numpy as np
 
 from crowsight.core.boxes import Boxes, Ignore
 from crowsight.core.dataset import Dataset, Frame
-from crowsight.core.geometry import area, clip, intersection
+from crowsight.core.geometry import OUTWARDS, area, clip, intersection
 from crowsight.core.threads import map_ahead
 from crowsight.images.blocks import block_window, seekable
 from crowsight.images.header import is_windowed
@@ -61,7 +61,7 @@ class Cell:
         own = self.own[dataset.boxes.is_object[self.own]]
         corners = np.vstack([self.xyxy, dataset.boxes.xyxy[own]]).reshape(-1, 2)
         grown = np.concatenate([corners.min(axis=0), corners.max(axis=0)])
-        grown = clip(grown, self.xyxy + np.array([-1, -1, 1, 1]) * _MOST_GROWTH)
+        grown = clip(grown, self.xyxy + OUTWARDS * _MOST_GROWTH)
         return _outwards(clip(grown, np.array([0, 0, *dataset.sizes[self.frame]])))
 
 

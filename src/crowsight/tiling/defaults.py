@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.geometry import area
-from crowsight.core.settings import make_settings
+from crowsight.core.settings import take_settings
 from crowsight.tiling.plan import make_plan, resized_sides
 from crowsight.tiling.settings import TilingSettings
 
@@ -26,8 +26,7 @@ def choose_tiling(
     dataset: Dataset, given: Mapping[str, Any], smallest_tile: int = 0
 ) -> tuple[TilingSettings, list[str]]:
     """Fill in the tiling settings that are not given, and say why for each."""
-    given = {field.name: given[field.name] for field in fields(TilingSettings) if field.name in given}
-    settings, reasons = make_settings(TilingSettings, given), []
+    settings, reasons = take_settings(TilingSettings, dict(given)), []
 
     sides = object_sides(dataset, settings)
     if len(sides) and not {"scale", "max_side"} & given.keys():

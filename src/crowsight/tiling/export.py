@@ -7,9 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
-import simplejpeg
 
 from crowsight.core.boxes import Boxes
 from crowsight.core.card import Bands
@@ -20,6 +18,7 @@ from crowsight.core.progress import Progress
 from crowsight.core.threads import core_count, map_ahead
 from crowsight.formats.save import input_folders, save_dataset
 from crowsight.images.bands import measure_bands, parse_bands
+from crowsight.images.encode import LONGEST_JPEG_SIDE, encode
 from crowsight.images.header import file_kind, open_photo, orientation
 from crowsight.images.pixels import resize
 from crowsight.images.read import RGB, frame_path, read_frame
@@ -28,7 +27,6 @@ from crowsight.tiling.settings import ExportSettings
 
 MANIFEST = "tiles.jsonl"
 _PIXELS_AT_ONCE = 500_000_000
-_LONGEST_JPEG_SIDE = 65_500
 
 
 def sample_labels(plan: Plan, pieces: Iterable[tuple[Boxes, np.ndarray]]) -> Dataset:
@@ -63,7 +61,7 @@ def export_samples(
         )
     suffixes = [_suffix(source, settings.image_format) for source in sources]
     frames = [
-        replace(frame, file_name=frame.file_name + (suffixes[source] if longest <= _LONGEST_JPEG_SIDE else ".png"))
+        replace(frame, file_name=frame.file_name + (suffixes[source] if longest <= LONGEST_JPEG_SIDE else ".png"))
         for frame, source, longest in zip(labels.frames, plan.frame_index, plan.sides.max(axis=1), strict=True)
     ]
 
@@ -115,7 +113,7 @@ def _write_images(plan: Plan, paths: Sequence[Path], quality: int) -> None:
             if is_unchanged and _can_copy(source, plan.bands, paths[index].suffix):
                 shutil.copyfile(frame_path(source), paths[index])
             else:
-                paths[index].write_bytes(_encode(pixels.array[y1:y2, x1:x2], paths[index].suffix, quality))
+                paths[index].write_bytes(encode(pixels.array[y1:y2, x1:x2], paths[index].suffix, quality))
         return len(samples)
 
     order = np.argsort(plan.frame_index, kind="stable")
@@ -133,10 +131,3 @@ def _can_copy(source: Frame, bands: Bands, suffix: str) -> bool:
         return False
     with open_photo(frame_path(source)) as image:
         return image.mode == "RGB" and orientation(image) == 1
-
-
-def _encode(rgb: np.ndarray, suffix: str, quality: int) -> bytes:
-    if suffix == ".png":
-        return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
-    # Halving the colour's resolution blurs small objects; from quality 90 on, it would be the larger loss.
-    return simplejpeg.encode_jpeg(rgb, quality, "RGB", "444" if quality >= 90 else "420", fastdct=False)

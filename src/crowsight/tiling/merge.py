@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from crowsight.core.boxes import Boxes
-from crowsight.core.geometry import clip, iou
+from crowsight.core.geometry import OUTWARDS, clip, iou
 from crowsight.tiling.overlaps import Overlaps
 
 WEAKEST_SHARE = 0.25
@@ -13,7 +13,6 @@ WEAKEST_SHARE = 0.25
 report nothing below this share of the threshold."""
 
 _PAIRS_AT_ONCE = 1_000_000
-_OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 _SLACK = 2
 """Pixels by which a detector may miss an edge."""
 _SAME_OBJECT = 0.5
@@ -65,7 +64,7 @@ def merge_tiles(
     order = order[boxes.scores[order] >= WEAKEST_SHARE * scores[objects[order]]]
     starts = np.flatnonzero(np.diff(objects[order], prepend=-1))
     best = order[starts]
-    joined = np.maximum.reduceat(xyxy[order] * _OUTWARDS, starts) * _OUTWARDS
+    joined = np.maximum.reduceat(xyxy[order] * OUTWARDS, starts) * OUTWARDS
     merged = boxes[best].replace(xyxy=np.where(cut[best, None], joined, xyxy[best]), scores=scores[objects[best]])
     return merged[np.argsort(-merged.scores, kind="stable")]
 
@@ -83,7 +82,7 @@ def _survivors(xyxy: np.ndarray, overlaps: Overlaps, threshold: float) -> np.nda
 
 def _matches(boxes: Boxes, view: np.ndarray, seen: np.ndarray, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of boxes that may be one object, the most trustworthy first."""
-    xyxy, slack = boxes.xyxy, _SLACK * _OUTWARDS
+    xyxy, slack = boxes.xyxy, _SLACK * OUTWARDS
     a, b = Overlaps(xyxy + slack, boxes.labels).pairs()
     a, b = a[view[a] != view[b]], b[view[a] != view[b]]
     # The slack steadies the comparison of slivers, and lets fragments meet where tiles only touch.

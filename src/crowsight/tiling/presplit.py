@@ -8,8 +8,8 @@ import numpy as np
 from crowsight.core.boxes import Boxes, Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
-from crowsight.core.geometry import intersection
-from crowsight.core.settings import make_settings
+from crowsight.core.geometry import corners_of, intersection
+from crowsight.core.settings import flag_for, make_settings
 from crowsight.tiling.plan import Plan, make_grid, resized_sides
 from crowsight.tiling.settings import TilingSettings
 
@@ -21,7 +21,7 @@ def presplit_plan(dataset: Dataset, given: Mapping[str, Any], gap: int | None = 
     """`given` may hold `tile_size`, `scale` and `min_visibility`. `gap` is the overlap in pixels."""
     for name in given.keys() - _DEFAULTS.keys():
         raise CrowsightError(
-            f"--{name.replace('_', '-')} does not apply to --presplit, which takes --tile-size, --gap, --scale and "
+            f"{flag_for(name)} does not apply to --presplit, which takes --tile-size, --gap, --scale and "
             "--min-visibility. To run CroW on top, tile the pre-split folder."
         )
     values = {**_DEFAULTS, **given, "strategy": "tiles", "frame_scale": 0}
@@ -47,7 +47,7 @@ def presplit_boxes(plan: Plan, index: int) -> Boxes:
     factors = plan.frame_sides[index] / plan.dataset.sizes[frame]
     boxes = plan.dataset.boxes_of(frame)
     boxes = boxes[intersection(boxes.xyxy * np.tile(factors, 2), window) > 0]
-    corners = boxes.columns.get("polygon", boxes.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]])
+    corners = boxes.columns.get("polygon", corners_of(boxes.xyxy))
     polygons, visible = corners.reshape(-1, 4, 2) * factors - window[:2], np.ones(len(boxes))
     for row in np.flatnonzero(((polygons < 0) | (polygons > plan.sides[index])).any(axis=(1, 2))):
         piece = _clip_polygon(polygons[row], plan.sides[index])

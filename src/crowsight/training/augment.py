@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
+from crowsight.core.geometry import centres_of
 from crowsight.images.pixels import PAD_VALUE
 
 
@@ -59,7 +60,7 @@ class Transforms(NamedTuple):
 
     def boxes(self, xyxy: np.ndarray) -> np.ndarray:
         """The upright boxes round the transformed ones."""
-        centres = self.points((xyxy[:, :2] + xyxy[:, 2:]) / 2)
+        centres = self.points(centres_of(xyxy))
         halves = _apply(np.abs(self.linear), (xyxy[:, 2:] - xyxy[:, :2]) / 2)
         return np.hstack([centres - halves, centres + halves])
 

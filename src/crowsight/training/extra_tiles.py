@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from crowsight.core.dataset import Dataset
-from crowsight.core.geometry import intersection
+from crowsight.core.geometry import centres_of, intersection
 from crowsight.tiling.plan import Plan, resized_sides
 
 _ALARM_SCORE = 0.15
@@ -51,7 +51,7 @@ def _tiles_round(plan: Plan, frames: np.ndarray, xyxy: np.ndarray, sizes: np.nda
     """In the order of the boxes; one tile serves all that lie close together."""
     frame_sides = resized_sides(plan.dataset, plan.settings)[frames]
     tiles = np.minimum(frame_sides, sizes[:, None])
-    centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2 * frame_sides / plan.dataset.sizes[frames]
+    centres = centres_of(xyxy) * frame_sides / plan.dataset.sizes[frames]
     origins = np.clip(centres - tiles / 2, 0, frame_sides - tiles).astype(np.int64)
     first = np.unique(np.column_stack([frames, sizes, 3 * origins // tiles]), axis=0, return_index=True)[1]
     return np.column_stack([frames, origins, origins + tiles])[np.sort(first)].tolist()

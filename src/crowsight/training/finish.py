@@ -13,7 +13,7 @@ from crowsight.core.dataset import Dataset
 from crowsight.core.model_file import MODEL_FILE
 from crowsight.core.progress import log
 from crowsight.evaluation.score import score
-from crowsight.evaluation.thresholds import best_threshold, found_objects, recall_curve
+from crowsight.evaluation.thresholds import best_threshold, found_objects, with_thresholds
 from crowsight.inference.fast_path import FLOAT_GRAPH, INT8_GRAPH, RECORD, Traits
 from crowsight.inference.load import graph_model, live_model
 from crowsight.inference.model import Model
@@ -55,7 +55,7 @@ def finish_model(
         floats = trace_detector(detector, card)
     except ExportError as error:
         log.info("%s will run in PyTorch, because it does not export to ONNX: %s", card.architecture, error)
-        card = _with_thresholds(card, trial.truth, trial.detect(live_model(detector, card, device)))
+        card = with_thresholds(card, trial.truth, trial.detect(live_model(detector, card, device)))
         save_detector(run_folder / MODEL_FILE, detector, card)
         return card
 
@@ -71,7 +71,7 @@ def finish_model(
         f"Prediction runs in {'int8' if is_exact else 'float'}: AP {int8_ap:.3f} in int8, {float_ap:.3f} in float.",
         verdict.note,
     ]
-    card = _with_thresholds(card, trial.truth, verdict.found)
+    card = with_thresholds(card, trial.truth, verdict.found)
     fast_path = replace(floats.fast_path, int8_is_exact=is_exact, gate=verdict.gate, notes=tuple(notes))
     for note in notes:
         log.info("%s", note)
@@ -114,10 +114,6 @@ def _skipping(model: Model, plan: Plan, trial: Trial, found: Dataset, seed: int,
     steps, pixels = round(share * _GATE_STEPS_A_SECOND), share / _seconds_a_pixel(model.network.traits) * 2
     gate = train_gate(model, plan.dataset, 0.8 * threshold, steps, pixels, seed)
     return check_gate(gate, model, trial.truth, found)
-
-
-def _with_thresholds(card: ModelCard, truth: Dataset, found: Dataset) -> ModelCard:
-    return replace(card, score_threshold=best_threshold(truth, found), recall_curve=recall_curve(truth, found))
 
 
 def _calibration(plan: Plan, divisor: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -14,9 +14,9 @@ import torch
 from crowsight.core.card import ModelCard
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
-from crowsight.core.model_file import read_arrays, read_record
+from crowsight.core.model_file import read_arrays, read_record, rebuilding
 from crowsight.core.progress import log
-from crowsight.core.settings import make_settings
+from crowsight.core.settings import flag_for, make_settings
 from crowsight.images.bands import measure_bands, parse_bands
 from crowsight.models.detector import Blueprint, Detector
 from crowsight.models.registry import build
@@ -49,6 +49,9 @@ def open_job(
     """Check everything first, so that a mistake leaves the folder as it was. The folder is locked inside the block."""
     record = folder.read_record() if resume else None
     flags = (record.settings if record else {}) | dict(flags)
+    if record:
+        with rebuilding(folder.record):
+            msgspec.convert(record.settings, TrainSettings)
     team = Team(flags.get("device", "auto"))
     if record:
         _check_same_settings(record, flags, team, folder.path)
@@ -64,7 +67,8 @@ def open_job(
     if record and folder.checkpoint.exists():
         settings, state = make_settings(TrainSettings, flags), read_record(folder.checkpoint, State)
         blueprint = Blueprint(len(state.card.names), len(state.card.bands.order), options=state.card.options)
-        detector = build(state.card.architecture, blueprint)
+        with rebuilding(folder.checkpoint):
+            detector = build(state.card.architecture, blueprint)
         log.info("Resuming at %.0f%%, in epoch %d.", 100 * state.progress, state.epoch + 1)
     else:
         settings, state, detector = _begin(data, flags, team)
@@ -86,7 +90,8 @@ def open_job(
 
         team.follow_leader(claim)
         if state.steps:
-            learner.restore(read_arrays(folder.checkpoint))
+            with rebuilding(folder.checkpoint):
+                learner.restore(read_arrays(folder.checkpoint))
         loader = Loader(plan, settings, detector.size_divisor, pin_memory=team.device.type == "cuda")
         validation = Validation(data.val, settings, state.card)
         yield Trainer(settings, state, plan, loader, learner, validation, folder, team, started - state.seconds)
@@ -149,7 +154,7 @@ def _record(settings: TrainSettings, model: str, data: TrainingData, team: Team)
 
 def _check_same_settings(record: RunRecord, flags: Mapping[str, Any], team: Team, folder: Path) -> None:
     changes = [
-        f"--{name.replace('_', '-')} was {record.settings.get(name)} and is now {value}"
+        f"{flag_for(name)} was {record.settings.get(name)} and is now {value}"
         for name, value in flags.items()
         if name != "device" and value != record.settings.get(name)
     ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from crowsight.core.geometry import round_up
 from crowsight.core.threads import map_ahead
 from crowsight.images.pixels import resize
 from crowsight.models.detector import Targets
@@ -45,7 +46,7 @@ class Loader:
         repeats = np.pad(self._repeats, (0, len(self.plan) - len(self._repeats)), constant_values=1)
         samples = np.repeat(np.arange(len(self.plan)), (repeats + rng.random(len(repeats))).astype(int))
         sides = canvas_sides(self.plan, self._divisor)
-        tile_side = -(-settings.tile_size // self._divisor) * self._divisor
+        tile_side = round_up(settings.tile_size, self._divisor)
         batches = make_batches(
             shuffle(self.plan, samples, settings.memory * 1e9, rng), sides, settings.batch_size * tile_side**2
         )

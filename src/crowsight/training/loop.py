@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-import msgspec
 import numpy as np
 
 from crowsight.core.errors import CrowsightError
 from crowsight.core.model_file import write_arrays
 from crowsight.core.progress import Progress, log
 from crowsight.evaluation.score import score
-from crowsight.evaluation.thresholds import best_threshold, recall_curve
+from crowsight.evaluation.thresholds import with_thresholds
 from crowsight.models.store import load_weights, save_detector
 from crowsight.tiling.plan import Plan
 from crowsight.training.augment import augmentation_at
@@ -146,9 +145,7 @@ class Trainer:
         truth = self.validation.first(state.validation_frames)
         found = detect_together(truth, self.learner, state.card, self.team)
         scores = score(truth, found, "coco")
-        card = msgspec.structs.replace(
-            state.card, score_threshold=best_threshold(truth, found), recall_curve=recall_curve(truth, found)
-        )
+        card = with_thresholds(state.card, truth, found)
         is_best = state.best_ap <= scores.AP
         paths = [self.folder.model] * is_best + [self.folder.epochs / f"{state.epoch:04}.safetensors"] * kept
         paths += [self.folder.last] * (state.progress >= 1)

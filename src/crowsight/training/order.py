@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crowsight.core.geometry import round_up
 from crowsight.tiling.plan import Plan, heaviest_objects, make_grid, resized_sides
 
 _LARGEST_BOOST = 10
@@ -29,7 +30,7 @@ def canvas_sides(plan: Plan, divisor: int) -> np.ndarray:
     if plan.settings.letterbox:
         sides = np.where(plan.is_tile[:, None], sides, sides.max(axis=1, keepdims=True))
     # Batch normalisation needs more than one value a channel, also from a batch of one.
-    return np.maximum(-(-sides // divisor), 2) * divisor
+    return np.maximum(round_up(sides, divisor), 2 * divisor)
 
 
 def shuffle(plan: Plan, samples: np.ndarray, memory_bytes: float, rng: np.random.Generator) -> np.ndarray:
@@ -60,7 +61,7 @@ def make_batches(samples: np.ndarray, sides: np.ndarray, batch_pixels: int) -> l
 
 def deal(batches: list[BatchOrder], ranks: int, accumulate: int) -> list[list[BatchOrder]]:
     """Give each rank as many batches, in one stretch so that it decodes its own frames. The first ones fill the gap."""
-    each = -(-len(batches) // (ranks * accumulate)) * accumulate
+    each = round_up(len(batches), ranks * accumulate) // ranks
     return [[batches[(rank * each + place) % len(batches)] for place in range(each)] for rank in range(ranks)]
 
 

@@ -3,17 +3,17 @@
 import csv
 import io
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from crowsight.core.card import FORMAT_VERSION
 from crowsight.core.errors import CrowsightError
-from crowsight.core.files import check_free, write_file
+from crowsight.core.files import SCRATCH, check_free, claim, write_file
 from crowsight.core.model_file import MODEL_FILE, decode_record
 from crowsight.formats.tree import OUTPUT_MARKER
 
@@ -47,6 +47,11 @@ class RunFolder:
     @property
     def last(self) -> Path:
         return self.path / "last.safetensors"
+
+    @property
+    def replaced(self) -> Path:
+        """The model that `--overwrite` replaces, until the new run has finished."""
+        return self.path / "replaced.safetensors"
 
     @property
     def checkpoint(self) -> Path:
@@ -87,23 +92,20 @@ class RunFolder:
             is_blank = self.path.is_dir() and all(self._is_scratch(entry) for entry in self.path.iterdir())
             check_free(self.path, overwrite or is_blank, inputs)
 
-    def lock(self) -> FileLock:
-        """Claim the folder. The system lets go of it however the process ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / _LOCK)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise CrowsightError(f"Another command is training in {self.path}. Wait for it, or stop it.") from None
-        for leftover in self.path.glob(".partial-*"):
-            leftover.unlink()
-        return lock
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with claim(self.path / _LOCK, f"Another command is training in {self.path}. Wait for it, or stop it."):
+            for leftover in filter(Path.is_file, self.path.glob(f"{SCRATCH}*")):
+                leftover.unlink()
+            yield
 
     def start(self, record: RunRecord) -> None:
         """Begin a new run, removing an earlier run's files and nothing else."""
         if self.record.exists():
             for folder in (self.epochs, self.tensorboard):
                 shutil.rmtree(folder, ignore_errors=True)
+        if self.model.exists() and not self.replaced.exists():
+            self.model.replace(self.replaced)
         for file in (self.checkpoint, self.model, self.last, self.metrics, self.curves, self.samples):
             file.unlink(missing_ok=True)
         (self.path / OUTPUT_MARKER).touch()  # A run inside its dataset must not become a part of the data.
@@ -112,6 +114,7 @@ class RunFolder:
     def mark_finished(self) -> None:
         if record := self.read_record():
             self._write_record(msgspec.structs.replace(record, finished=True))
+        self.replaced.unlink(missing_ok=True)
 
     def read_record(self) -> RunRecord | None:
         return decode_record(self.record.read_bytes(), RunRecord, self.record) if self.record.exists() else None
@@ -128,4 +131,4 @@ class RunFolder:
 
     @staticmethod
     def _is_scratch(entry: Path) -> bool:
-        return entry.name in (_LOCK, OUTPUT_MARKER) or entry.name.startswith(".partial-")
+        return entry.name in (_LOCK, OUTPUT_MARKER) or entry.name.startswith(SCRATCH)

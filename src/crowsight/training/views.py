@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from crowsight.core.boxes import Boxes, Ignore
-from crowsight.core.geometry import area, clip, expand_ranges, intersection
+from crowsight.core.geometry import area, centres_of, clip, expand_ranges, intersection
 from crowsight.images.pixels import PAD_VALUE, Pixels, by_channel_groups
 from crowsight.models.detector import MASK_STRIDE
 from crowsight.tiling.cut import cut_boxes, scale_boxes
@@ -58,7 +58,7 @@ def cut_views(
     boxes, owners = _boxes_in(plan, samples, seen)
     moved = boxes.replace(xyxy=transforms.of(owners).boxes(boxes.xyxy))
     boxes, owners = cut_owned(moved, owners, canvas, plan.settings.min_visibility)
-    centres = (boxes.xyxy[:, :2] + boxes.xyxy[:, 2:]) // (2 * MASK_STRIDE)
+    centres = centres_of(boxes.xyxy) // MASK_STRIDE
     column, row = np.minimum(centres, np.subtract(hidden.shape[:0:-1], 1)).astype(int).T
     boxes.ignore[hidden[owners, row, column]] = Ignore.REGION
     return Views(pixels, hidden, boxes, owners)

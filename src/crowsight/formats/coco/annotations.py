@@ -11,7 +11,9 @@ import numpy as np
 
 from crowsight.core.boxes import Boxes, Ignore
 from crowsight.core.errors import CrowsightError
+from crowsight.formats.documents import Finite
 from crowsight.formats.tree import Tree
+from crowsight.formats.xywh import from_xywh
 
 Indices = Mapping[int | str, int]
 
@@ -28,7 +30,7 @@ class _Annotation(msgspec.Struct, gc=False):
     id: int | str | None = None
     area: float | None = None
     iscrowd: bool | float | None = None
-    score: float | None = None
+    score: Finite | None = None
     ignore_kind: str | None = None
     ignore: Any = None
     occlusion: Any = None
@@ -134,8 +136,8 @@ def _boxes(batch: list[_Annotation], labels: np.ndarray, rows: np.ndarray) -> Bo
     for key in ("occlusion", "truncation"):
         if isinstance(getattr(batch[0], key), int):
             levels = [getattr(box, key) for box in batch]
-            columns |= {key: np.array(levels)} if set(map(type, levels)) == {int} else {}
+            columns |= {} if (whole := _integers(levels)) is None else {key: whole}
     ignore = [_IGNORE_KINDS.get(box.ignore_kind or "", Ignore.CROWD) if box.iscrowd else 0 for box in batch]
     scores = None if batch[0].score is None else [1 if box.score is None else box.score for box in batch]
-    xyxy = np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
+    xyxy = from_xywh(xywh)
     return Boxes(xyxy, labels, scores, ignore=np.frombuffer(bytearray(ignore), np.uint8), columns=columns)

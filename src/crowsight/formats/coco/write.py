@@ -13,6 +13,7 @@ from crowsight.core.dataset import Dataset, Frame
 from crowsight.formats.assemble import REGION_NAME
 from crowsight.formats.visdrone import OTHERS
 from crowsight.formats.writing import as_xywh, by_split, rounded
+from crowsight.formats.xywh import from_xywh
 
 IMAGE_FOLDER = "{split_or_images}"
 KEEPS_SUBFOLDERS = True
@@ -65,7 +66,7 @@ def _annotations(part: Dataset, image_ids: Sequence[Any], category_ids: Sequence
     area = rounded(xywh[:, 2].clip(0) * xywh[:, 3].clip(0))
     # A box that was neither cut nor moved keeps the float64 numbers that it was read with.
     stated = boxes.columns.get("xywh", xywh)
-    unmoved = (np.hstack([stated[:, :2], stated[:, :2] + stated[:, 2:]]).astype(np.float32) == boxes.xyxy).all(axis=1)
+    unmoved = (from_xywh(stated).astype(np.float32) == boxes.xyxy).all(axis=1)
     xywh = np.where(unmoved[:, None], stated, xywh)
     area = np.where(unmoved | ("xywh" not in boxes.columns), boxes.columns.get("area", area), area)
     ids = _unique(boxes.columns["id"].tolist() if "id" in boxes.columns else [None] * len(boxes))

@@ -9,6 +9,7 @@ import numpy as np
 from crowsight.core.boxes import ANY_CLASS, Boxes, Ignore
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import needs_geo_extra
+from crowsight.core.geometry import centres_of
 
 with needs_geo_extra():
     import shapely
@@ -70,4 +71,4 @@ def _outside(frame: Frame) -> list[list[float]]:
 
 
 def _centred_in(boxes: Boxes, area: shapely.Geometry) -> np.ndarray:
-    return shapely.intersects_xy(area, (boxes.xyxy[:, :2] + boxes.xyxy[:, 2:]) / 2)
+    return shapely.intersects_xy(area, centres_of(boxes.xyxy))

@@ -9,7 +9,7 @@ import numpy as np
 from crowsight.core.boxes import Boxes, Ignore
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError, needs_geo_extra
-from crowsight.core.geometry import area, clip
+from crowsight.core.geometry import OUTWARDS, area, centres_of, clip
 from crowsight.core.progress import track
 from crowsight.formats.assemble import assemble
 from crowsight.formats.gis import roles
@@ -140,8 +140,8 @@ def _is_visible(path: Path, xyxy: np.ndarray) -> np.ndarray:
     """Which boxes show any pixel. The others lie on nodata, as where a neighbouring raster begins."""
     visible = np.ones(len(xyxy), bool)
     with open_raster(path) as raster:
-        centres = np.tile(np.clip((xyxy[:, :2] + xyxy[:, 2:]) / 2, 0, raster.size), 2)
-        near = clip(xyxy, centres + np.array([-1, -1, 1, 1]) * _MASK_CELL)
+        centres = np.tile(np.clip(centres_of(xyxy), 0, raster.size), 2)
+        near = clip(xyxy, centres + OUTWARDS * _MASK_CELL)
         starts = np.clip(near[:, :2], 0, np.subtract(raster.size, 1)).astype(int)
         windows = np.hstack([starts, np.clip(np.ceil(near[:, 2:]), starts + 1, raster.size).astype(int)])
         by_cell = defaultdict(list)

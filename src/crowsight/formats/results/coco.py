@@ -12,7 +12,8 @@ import numpy as np
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.documents import read_bytes
-from crowsight.formats.results.rows import ROWS_AT_ONCE, Parsed, Stream, to_xywh
+from crowsight.formats.results.rows import ROWS_AT_ONCE, Parsed, Stream
+from crowsight.formats.xywh import to_xywh
 
 
 class _Row(msgspec.Struct, gc=False):

@@ -11,7 +11,8 @@ from crowsight.core.errors import CrowsightError
 from crowsight.core.names import join_names
 from crowsight.formats.results.classes import no_common_class, some
 from crowsight.formats.results.images import FrameFinder
-from crowsight.formats.results.rows import Key, Layout, Parsed, to_xywh
+from crowsight.formats.results.rows import Key, Layout, Parsed
+from crowsight.formats.xywh import from_xywh, to_xywh
 
 _LEFT_OUT = -2
 _FARTHEST = 1e9
@@ -44,7 +45,7 @@ def join(path: Path, parsed: Parsed, truth: Dataset, other_frames: Sequence[Fram
     if empty := (np.minimum(xywh[:, 2], xywh[:, 3]) <= 0).sum():
         notes.append(f"{empty:,} detections have no area or are inverted; they count as false.")
     boxes = Boxes(
-        np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]),
+        from_xywh(xywh),
         label,
         scores,
         names=truth.names,

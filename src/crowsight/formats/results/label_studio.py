@@ -12,7 +12,7 @@ import msgspec
 from crowsight.core.boxes import Boxes
 from crowsight.core.dataset import Frame
 from crowsight.core.files import atomic_folder
-from crowsight.formats.results.rows import to_xywh
+from crowsight.formats.xywh import to_xywh
 from crowsight.images.read import frame_path
 
 

@@ -58,9 +58,5 @@ class Stream:
             yield frame, boxes.labels[order].tolist(), scores.tolist(), boxes.xyxy[order].astype(np.float64).round(3)
 
 
-def to_xywh(xyxy: np.ndarray) -> np.ndarray:
-    return np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
-
-
 def _numbers(known: dict[Key, int], keys: Iterable[Key], length: int) -> np.ndarray:
     return np.fromiter(map(known.__getitem__, keys), np.int64, length)

@@ -5,10 +5,11 @@ from itertools import repeat
 from pathlib import Path
 
 from crowsight.core.dataset import Dataset
-from crowsight.formats.results.rows import Parsed, Stream, to_xywh
+from crowsight.formats.results.rows import Parsed, Stream
 from crowsight.formats.results.text import text_files, write_image_file
 from crowsight.formats.tables import read_numbers
 from crowsight.formats.visdrone import COLUMNS, NAMES
+from crowsight.formats.xywh import to_xywh
 
 _REGIONS_AND_OTHERS = (0, 11)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
+from crowsight.core.geometry import centres_of
 from crowsight.formats.class_lists import CLASS_LIST, write_names
 from crowsight.formats.results.rows import Key, Parsed, Stream
 from crowsight.formats.results.text import read_lines, read_named_rows, text_files, write_image_file
@@ -38,7 +39,7 @@ def write(folder: Path, stream: Stream) -> None:
     for frame, labels, scores, xyxy in stream:
         if not frame.width or not frame.height:
             raise CrowsightError(f"YOLO rows are fractions of the image, but the size of {frame.file_name} is unknown.")
-        centres, sides = (xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]
+        centres, sides = centres_of(xyxy), xyxy[:, 2:] - xyxy[:, :2]
         fractions = np.hstack([centres, sides]) / [frame.width, frame.height, frame.width, frame.height]
         rows = zip(labels, fractions.tolist(), scores, strict=True)
         lines = (f"{label} {x:.8f} {y:.8f} {w:.8f} {h:.8f} {score:.6f}\n" for label, (x, y, w, h), score in rows)
@@ -49,9 +50,9 @@ def _class_keys(file: Path, classes: list[str], names: Sequence[str]) -> Iterato
     keys: dict[str, Key] = {}
     for text in set(classes):
         number = text.removesuffix(".0")
-        if number.isdecimal() and int(number) >= len(names):
+        if number.isdecimal() and float(number) >= len(names):
             raise CrowsightError(
-                f"{file} has class {number}, but the {len(names)} classes are numbered from 0 to {len(names) - 1}. "
+                f"{file} has class {number:.20}, but the {len(names)} classes are numbered from 0 to {len(names) - 1}. "
                 f"If the detector numbers them otherwise, list its classes in {CLASS_LIST}, beside the results."
             )
         keys[text] = (names[int(number)] if number.isdecimal() else text, None)

@@ -7,7 +7,8 @@ import yaml
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
-from crowsight.formats.assemble import IN_FRACTIONS
+from crowsight.core.geometry import centres_of
+from crowsight.formats.assemble import is_in_fractions
 from crowsight.formats.writing import by_frame, write_labels
 
 IMAGE_FOLDER = "images/{split}"
@@ -21,7 +22,7 @@ def write(dataset: Dataset, folder: Path) -> list[str]:
     # One number outside 0 to 1 makes Ultralytics drop the whole image.
     inside = corners.clip(0, 1)
     usable = np.all((corners[:, :2] <= corners[:, 2:]) & (corners[:, :2] <= 1) & (corners[:, 2:] >= 0), axis=1)
-    centres_and_sides = np.hstack([(inside[:, :2] + inside[:, 2:]) / 2, inside[:, 2:] - inside[:, :2]])
+    centres_and_sides = np.hstack([centres_of(inside), inside[:, 2:] - inside[:, :2]])
     rows = zip(objects.boxes.labels[usable].tolist(), centres_and_sides[usable].tolist(), strict=True)
     lines = [f"{label} {x:.8f} {y:.8f} {width:.8f} {height:.8f}\n" for label, (x, y, width, height) in rows]
     for frame, text in by_frame(objects.select_boxes(usable), lines):
@@ -43,7 +44,7 @@ def write(dataset: Dataset, folder: Path) -> list[str]:
 
 def _fractions(dataset: Dataset) -> np.ndarray:
     sizes = dataset.sizes.astype(float)
-    sizes[[IN_FRACTIONS in frame.meta for frame in dataset.frames]] = 1
+    sizes[is_in_fractions(dataset)] = 1
     unknown = (sizes == 0).any(axis=1)[dataset.frame_index]
     if unknown.any():
         raise CrowsightError(
