@@ -138,6 +138,9 @@ def test_one_image_of_another_format_is_divided(site, monkeypatch, name, is_huge
     data = prepare_data(load_dataset(site.folder), seed=0)
     assert_boxes_are_on_their_objects(data.train)
     assert_boxes_are_on_their_objects(data.val)
+    (site.folder / name).write_bytes((site.folder / name).read_bytes()[:-2000])
+    with pytest.raises(CrowsightError, match="not a readable image"):
+        prepare_data(load_dataset(site.folder), seed=0)
 
 
 @pytest.mark.parametrize(("bands", "dtype"), [(1, "float32"), (3, "uint16"), (4, "uint8"), (8, "uint16")])

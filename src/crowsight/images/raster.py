@@ -21,6 +21,7 @@ from crowsight.images.values import Values, misfit, photo_pixels, to_pixels
 with needs_geo_extra():
     import rasterio
     import rasterio.shutil
+    from rasterio._err import CPLE_BaseError  # Copying raises GDAL's own errors, which have no public name.
     from rasterio.enums import ColorInterp, MaskFlags, Resampling
 
 Window = tuple[int, int, int, int]
@@ -129,7 +130,7 @@ def _gdal(path: Path) -> Iterator[None]:
     try:
         with rasterio.Env(**_GDAL_OPTIONS):
             yield
-    except rasterio.errors.RasterioError as error:
+    except (rasterio.errors.RasterioError, CPLE_BaseError) as error:
         raise unreadable(path, error.__cause__ or error) from error
 
 
