@@ -27,7 +27,7 @@ _NARROW = {
     "yolov3-tiny": lambda blueprint: _narrow_yolo(family.yolov3_tiny(), blueprint),
     "yolov4-tiny": lambda blueprint: _narrow_yolo(family.yolov4_tiny(), blueprint),
     "study": lambda blueprint: _narrow_yolo(family.yolov3_tiny(), replace(blueprint, options={"loss": "study"})),
-    "resnet": lambda blueprint: CenterNet(DeformableResNet("test_resnet", blueprint, (32, 32, 16)), blueprint.classes),
+    "resnet": lambda blueprint: CenterNet(DeformableResNet("test_resnet", blueprint, (32, 32, 32)), blueprint.classes),
     "hourglass": lambda blueprint: CenterNet(StackedHourglass(blueprint.bands, (16, 16, 16)), blueprint.classes),
     "efficientdet": lambda blueprint: EfficientDet("test_efficientnet", blueprint, width=16, repeats=1, head_depth=1),
 }

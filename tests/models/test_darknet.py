@@ -125,7 +125,7 @@ def test_a_wrong_weights_file_is_named(weights, content, message):
         ("filters=7", "filters=255", "needs filters=7"),
         ("filters=4", "filters=four", "filters=four"),
         ("filters=4", "filters=4\ngroups=2", "2 groups"),
-        ("filters=4", "filters=60000\nsize=999", "past the limit"),
+        ("32\n[convolutional]", "32\nchannels=9999\n[convolutional]\nfilters=60000", "past the limit"),
         ("pad=1", "pad=0", "shifts the map"),
         ("pad=1", "xnor=1", "xnor=1"),
         ("mask=1", "mask=2", "only anchors 0 to 1"),

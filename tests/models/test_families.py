@@ -151,7 +151,7 @@ def test_overfits_a_few_real_images(kind, narrow, targets_of, real_data):
 
     detector = narrow(kind, len(truth.names), object_sides=truth.boxes.sides)
     optimizer = torch.optim.Adam(detector.parameters(), betas=(0.8, 0.95), fused=True)
-    for rate in np.linspace(0.01, 0, 100):
+    for rate in np.linspace(0.004 if kind == "resnet" else 0.01, 0, 100):
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
         total(detector, detector(images), targets).backward()
