@@ -126,6 +126,8 @@ def test_a_wrong_weights_file_is_named(weights, content, message):
         ("filters=4", "filters=four", "filters=four"),
         ("filters=4", "filters=4\ngroups=2", "2 groups"),
         ("32\n[convolutional]", "32\nchannels=9999\n[convolutional]\nfilters=60000", "past the limit"),
+        ("size=2", "size=65535", "between 1 and 64"),
+        ("stride=2", "stride=65536", "from 1 to 256"),
         ("pad=1", "pad=0", "shifts the map"),
         ("pad=1", "xnor=1", "xnor=1"),
         ("mask=1", "mask=2", "only anchors 0 to 1"),

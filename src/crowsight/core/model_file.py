@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 MODEL_FILE = "model.safetensors"
 """The best model of a run folder."""
+CHECKPOINT_FILE = "resume.safetensors"
 _RECORD = "crowsight"
 _ATTACHMENT = "attachment/"
 
@@ -38,6 +39,15 @@ def decode_record(text: str | bytes, kind: type[T], path: Path) -> T:
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise CrowsightError(f"{path} is damaged: {error}.") from error
+
+
+@contextmanager
+def rebuilding(path: Path) -> Iterator[None]:
+    """Wraps building on what a file stores, where no type says which values fit, as with a family's options."""
+    try:
+        yield
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError, msgspec.DecodeError) as error:
+        raise CrowsightError(f"{path} is damaged, or does not fit its architecture: {error!s:.300}") from error
 
 
 def write_arrays(
@@ -76,6 +86,13 @@ def find_model_file(path: Path) -> Path:
         raise CrowsightError(f"There is no model at {path}. Give a run folder or a model file.")
     if path.is_dir() and not (path / MODEL_FILE).is_file():
         raise CrowsightError(f"{path} holds no {MODEL_FILE}. Give the folder that `crowsight train` wrote.")
+    if path.name in ("run.json", CHECKPOINT_FILE):
+        raise CrowsightError(f"{path} is a part of a run, but not its model. Give the run's folder, {path.parent}.")
+    if path.suffix.lower() in (".pt", ".pth", ".ckpt"):
+        raise CrowsightError(
+            f"{path} is another tool's PyTorch file, which Crowsight cannot run. Train a model with `crowsight train`, "
+            "or score that tool's results with `crowsight eval --results`."
+        )
     return path / MODEL_FILE if path.is_dir() else path
 
 

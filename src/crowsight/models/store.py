@@ -8,7 +8,7 @@ import torch
 
 from crowsight.core.card import ModelCard
 from crowsight.core.errors import CrowsightError
-from crowsight.core.model_file import find_model_file, read_arrays, read_card, write_arrays
+from crowsight.core.model_file import find_model_file, read_arrays, read_card, rebuilding, write_arrays
 from crowsight.models.detector import Blueprint, Detector
 from crowsight.models.registry import build, is_registered
 
@@ -24,10 +24,8 @@ def save_detector(
 
 
 def load_weights(detector: Detector, path: Path) -> None:
-    try:
+    with rebuilding(path):
         detector.load_state_dict({name: torch.from_numpy(array) for name, array in read_arrays(path).items()})
-    except RuntimeError as error:
-        raise CrowsightError(f"The weights in {path} do not fit its architecture: {str(error)[:300]}") from error
 
 
 def load_detector(path: Path) -> tuple[Detector, ModelCard]:
@@ -39,6 +37,7 @@ def load_detector(path: Path) -> tuple[Detector, ModelCard]:
             f"{path} holds a {card.architecture!r}, which this Crowsight cannot build. If it is a detector of your "
             "own, register its function under that name first; otherwise upgrade Crowsight."
         )
-    detector = build(card.architecture, Blueprint(len(card.names), len(card.bands.order), options=card.options))
+    with rebuilding(path):
+        detector = build(card.architecture, Blueprint(len(card.names), len(card.bands.order), options=card.options))
     load_weights(detector, path)
     return detector.eval(), card

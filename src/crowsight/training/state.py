@@ -1,19 +1,23 @@
 """Where a run stands: with the learner's tensors, all that an exact resume needs."""
 
+from typing import Annotated
+
 import msgspec
 
 from crowsight.core.card import FORMAT_VERSION, ModelCard
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
 class State(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     card: ModelCard
-    epoch: int = 0
+    epoch: _Count = 0
     """Completed epochs."""
-    batches: int = 0
+    batches: _Count = 0
     """Batches that each rank has done in this epoch."""
-    steps: int = 0
-    pixels: int = 0
+    steps: _Count = 0
+    pixels: _Count = 0
     seconds: float = 0.0
     """Spent by the command, over all its starts."""
     training_seconds: float = 0.0
@@ -23,7 +27,7 @@ class State(msgspec.Struct, kw_only=True):
     """The share of the budget that is used. Training ends at 1."""
     loss_sums: dict[str, float] = {}
     """Over this epoch's batches."""
-    validation_frames: int = 0
+    validation_frames: _Count = 0
     validation_seconds: float = 0.0
     pixels_at_validation: int = 0
     best_ap: float = -1.0

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from crowsight.core.card import MAX_INPUT_SIDE
 from crowsight.core.errors import CrowsightError
 from crowsight.models.darknet.layers import (
     Architecture,
@@ -21,6 +22,7 @@ from crowsight.models.layers.blocks import ACTIVATIONS
 
 MAX_PARAMETERS = 2_000_000_000
 _MAX_NUMBER = 1 << 16
+_MAX_KERNEL = 64
 _HEAD_STRIDES = (4, 8, 16, 32, 64, 128, 256)
 # Settings that change what a layer computes, with the value at which they do nothing. Others only steer training.
 _UNSUPPORTED = {
@@ -90,7 +92,7 @@ def parse_cfg(text: str, name: str) -> Architecture:
     if len(classes) != 1:
         found = f"[yolo] layers with classes={sorted(classes)}" if classes else "no [yolo] layer"
         raise CrowsightError(f"{name} has {found}. A detector needs [yolo] layers that agree on their classes.")
-    size = net.whole("width", 416), net.whole("height", 416)
+    size = net.whole("width", 416, high=MAX_INPUT_SIDE), net.whole("height", 416, high=MAX_INPUT_SIDE)
     architecture = Architecture(tuple(layers), size, net.whole("channels", 3), classes.pop())
     _check_connections(architecture, sections)
     return architecture
@@ -121,7 +123,7 @@ def _sections(text: str, name: str) -> list[_Section]:
 
 
 def _convolution(section: _Section) -> Convolution:
-    size, stride = section.whole("size", 1), section.whole("stride", 1)
+    size, stride = section.whole("size", 1, high=_MAX_KERNEL), section.whole("stride", 1)
     padding = size // 2 if section.whole("pad", 0, low=0) else section.whole("padding", 0, low=0)
     if padding != size // 2 or size % 2 == 0:
         section.refuse(f"has size={size} and padding {padding}, which shifts the map. Use an odd size and pad=1")
@@ -132,13 +134,13 @@ def _convolution(section: _Section) -> Convolution:
         section.activation("logistic"),
         bool(section.whole("batch_normalize", 0, low=0)),
         section.whole("groups", 1),
-        section.whole("dilation", 1),
+        section.whole("dilation", 1, high=_MAX_KERNEL),
     )
 
 
 def _max_pool(section: _Section) -> MaxPool:
     stride = section.whole("stride", 1)
-    size = section.whole("size", stride)
+    size = section.whole("size", stride, high=_MAX_KERNEL)
     section.whole("padding", size - 1, size - 1, size - 1)
     return MaxPool(size, stride)
 
@@ -185,6 +187,8 @@ def _check_connections(architecture: Architecture, sections: list[_Section]) -> 
         sources = [nodes[source] for source in node.sources if source >= 0]
         if len({source.stride for source in sources}) > 1:
             section.refuse(f"joins maps of strides {[source.stride for source in sources]}, which must be equal")
+        if not 1 <= node.stride <= _HEAD_STRIDES[-1]:
+            section.refuse(f"has stride {node.stride:g} over the image; it must be from 1 to {_HEAD_STRIDES[-1]}")
         match layer:
             case Convolution():
                 if node.inputs % layer.groups or node.channels % layer.groups:
