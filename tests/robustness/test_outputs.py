@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from crowsight.core.errors import CrowsightError
-from crowsight.core.files import atomic_folder
+from crowsight.core.files import atomic_folder, write_file
 from crowsight.scenes.write import write_scenes
+from crowsight.training.run_folder import RunFolder, RunRecord
 
 resource = pytest.importorskip("resource")
 
@@ -124,3 +125,30 @@ def test_a_mounted_volume_is_filled_and_not_renamed(cli, monkeypatch):
 def test_two_commands_never_write_one_folder():
     with atomic_folder(Path("out")), pytest.raises(CrowsightError, match="Another command"), atomic_folder(Path("out")):
         pass
+
+
+def test_a_replaced_model_is_kept_until_the_new_run_has_finished():
+    folder = RunFolder(Path("run"))
+    record = RunRecord(settings={}, processes=1, data="", fingerprint="", held_out=[], versions={})
+    for model in (b"a week of training", b"a run that was killed"):
+        write_file(folder.model, model)
+        folder.start(record)
+        assert folder.replaced.read_bytes() == b"a week of training" and not folder.model.exists()
+    folder.mark_finished()
+    assert not folder.replaced.exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("convert data --format coco --out labels.json", "a dataset is a folder"),
+        ("stats images", "the folder above"),
+        ("predict best.pt data --out found.json", "another tool's"),
+        ("predict resume.safetensors data --out found.json", "the run's folder"),
+    ],
+)
+def test_a_near_miss_is_told_what_was_meant(cli, command, message):
+    shutil.copytree("data/val", "images")
+    Path("best.pt").touch()
+    Path("resume.safetensors").touch()
+    assert message in cli(*command.split()).err

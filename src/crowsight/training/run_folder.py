@@ -14,7 +14,7 @@ import msgspec
 from crowsight.core.card import FORMAT_VERSION
 from crowsight.core.errors import CrowsightError
 from crowsight.core.files import SCRATCH, check_free, claim, write_file
-from crowsight.core.model_file import MODEL_FILE, decode_record
+from crowsight.core.model_file import CHECKPOINT_FILE, MODEL_FILE, decode_record
 from crowsight.formats.tree import OUTPUT_MARKER
 
 _LOCK = ".lock"
@@ -55,7 +55,7 @@ class RunFolder:
 
     @property
     def checkpoint(self) -> Path:
-        return self.path / "resume.safetensors"
+        return self.path / CHECKPOINT_FILE
 
     @property
     def metrics(self) -> Path:
