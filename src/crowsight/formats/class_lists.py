@@ -29,4 +29,4 @@ def write_names(path: Path, names: Iterable[str]) -> None:
 
 def one_line(name: str) -> str:
     """A name without control characters, and in one of Unicode's spellings, so that what looks the same is."""
-    return re.sub(r"[\x00-\x1f\x85\u2028\u2029]", " ", unicodedata.normalize("NFC", name)).strip() or "_"
+    return re.sub(r"[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]", " ", unicodedata.normalize("NFC", name)).strip() or "_"

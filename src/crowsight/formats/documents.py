@@ -4,13 +4,16 @@ import codecs
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from xml.etree import ElementTree
 
 import msgspec
 
 from crowsight.core.errors import CrowsightError
 from crowsight.formats.limits import MAX_FILE_BYTES, MAX_NESTING, MAX_XML_BYTES
+
+Finite = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
+"""A number in JSON, where "nan" in quotes would otherwise pass."""
 
 _GLIMPSE_BYTES = 16_384
 

@@ -9,7 +9,7 @@ import msgspec
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
-from crowsight.formats.documents import glimpse, read_json
+from crowsight.formats.documents import Finite, glimpse, read_json
 from crowsight.formats.locate import Entry, find_image
 from crowsight.formats.shapes import Corners, Shape, around_ellipse, enclosing, gather, note_skipped, rotated
 from crowsight.formats.tree import Tree, name_of, suffix_of
@@ -28,7 +28,7 @@ class _Value(msgspec.Struct, rename={"x_radius": "radiusX", "y_radius": "radiusY
     height: float | None = None
     x_radius: float | None = None
     y_radius: float | None = None
-    rotation: float | None = None
+    rotation: Finite | None = None
     points: list[tuple[float, float]] = []
     rectanglelabels: list[str] = []
     polygonlabels: list[str] = []
@@ -40,8 +40,8 @@ class _Result(msgspec.Struct):
     value: _Value = msgspec.field(default_factory=_Value)
     id: str | int | None = None
     type: str = "regions"
-    original_width: int | None = None
-    original_height: int | None = None
+    original_width: Finite | None = None
+    original_height: Finite | None = None
 
 
 class _Annotation(msgspec.Struct):
@@ -104,7 +104,7 @@ def _entry(tree: Tree, file: str, row: int, task: _Task, results: list[_Result])
     if not (path := next((path for path in paths if suffix_of(path) in IMAGE_SUFFIXES), None)):
         raise CrowsightError(f"{file}, task {row}: expected the name of an image in its data, but found none.")
     width, height = next(((r.original_width, r.original_height) for r in results if r.original_width), (0, 0))
-    entry = Entry(path, file, tree.split_of(file), width or 0, height or 0)
+    entry = Entry(path, file, tree.split_of(file), int(width or 0), int(height or 0))
     image = find_image(tree, entry) or find_image(tree, Entry(_UPLOAD_PREFIX.sub("", name_of(path)), file))
     if image:  # percentages suit the image that is here, whatever size was uploaded
         return Entry(tree.inner_name(image), file, entry.split, path=image)

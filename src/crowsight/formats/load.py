@@ -10,12 +10,13 @@ from typing import Any
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError, check_choice
+from crowsight.core.model_file import MODEL_FILE
 from crowsight.core.settings import flag_for, make_settings
 from crowsight.formats.gis.settings import LayerSettings
 from crowsight.formats.registry import FORMATS
 from crowsight.formats.sniff import likely_text_labels
 from crowsight.formats.splits import split_named
-from crowsight.formats.tree import Tree
+from crowsight.formats.tree import IMAGE_FOLDERS, Tree
 
 _NAMED_LIKE_LABELS = re.compile(r"annotation|label|instances", re.IGNORECASE)
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
@@ -89,6 +90,8 @@ def _likely_labels(tree: Tree, wanted: str | None) -> dict[str, list[str]]:
 
 def _no_labels(path: Path, tree: Tree, wanted: str | None) -> str:
     message = f"Found no {wanted + ' ' if wanted else ''}labels in {path}"
+    if (path / MODEL_FILE).exists():
+        return f"{message}, which is a run folder. Here the dataset is wanted."
     if archives := tree.labels(*_ARCHIVES):
         return f"{message}. If they are in {tree.relative(archives[0])}, unpack it first."
     if layers := tree.labels(".gpkg", ".geojson", ".shp"):
@@ -100,6 +103,8 @@ def _no_labels(path: Path, tree: Tree, wanted: str | None) -> str:
         above = tree.source.parents[1] if tree.source.parent.name.lower() == "images" else tree.source.parent
         if split := split_named(tree.source.name):
             return f"{message}. If these are one split, name the whole dataset's folder, {above}, with --split {split}."
+        if tree.source.name.lower() in IMAGE_FOLDERS:
+            return f"{message}. Name the folder above it, {above}, which holds the labels too."
     for name in ("coco", "voc", "csv"):
         if others := tree.labels(FORMATS[name].suffix):
             return f"{message}. If {tree.relative(others[0])} holds them, name that file to learn what it lacks."

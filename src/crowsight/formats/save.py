@@ -77,6 +77,8 @@ def input_folders(dataset: Dataset) -> list[Path | None]:
 def _check_output(dataset: Dataset, out: Path, overwrite: bool) -> bool:
     """Refuse an output that would replace any part of the source. Returns whether it lies inside the source."""
     check_free(out, overwrite, input_folders(dataset))
+    if out.suffix.lower() in (".json", ".csv", ".xml", ".yaml"):
+        raise CrowsightError(f"{out} is named like a file, but a dataset is a folder. Try --out {out.with_suffix('')}.")
     is_in_source = bool(dataset.source and out.resolve().is_relative_to(dataset.source.resolve()))
     if is_in_source and out.is_dir() and any(out.iterdir()) and not (out / OUTPUT_MARKER).exists():
         raise CrowsightError(f"{out} is a part of {dataset.source}, which is never changed. Choose another output.")

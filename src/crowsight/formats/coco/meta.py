@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+from crowsight.formats.documents import Finite
+
 # SeaDronesSee alone spells these in two ways.
 _SYNONYMS = {
     "height_above_takeoff": "altitude",
@@ -22,8 +24,8 @@ class Image(msgspec.Struct, gc=False):
     id: int | str
     file_name: str = ""
     coco_url: str | None = None
-    width: float | None = None
-    height: float | None = None
+    width: Finite | None = None
+    height: Finite | None = None
     source: Any = None
     meta: Any = None
     date_time: Any = None

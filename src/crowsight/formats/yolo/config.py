@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from crowsight.core.errors import CrowsightError
-from crowsight.formats.class_lists import CLASS_LIST_NAMES, read_names
+from crowsight.formats.class_lists import CLASS_LIST_NAMES, one_line, read_names
 from crowsight.formats.documents import glimpse, read_text
 from crowsight.formats.limits import MAX_CONFIG_BYTES, MAX_NESTING, MAX_UNNAMED_CLASSES
 from crowsight.formats.splits import split_named
@@ -95,7 +95,7 @@ def _read_yaml(tree: Tree, file: str) -> Config:
     base = folder_of(file)
     if isinstance(settings.get("path"), str):
         base = resolve(tree, settings["path"], base) or base
-    return Config(file, names, _splits(file, settings), base, "kpt_shape" in settings)
+    return Config(file, list(map(one_line, names)), _splits(file, settings), base, "kpt_shape" in settings)
 
 
 def _parse_yaml(file: str) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _parse_yaml(file: str) -> dict[str, Any]:
             if (getattr(event, "tag", None) or "").startswith("tag:yaml.org,2002:python"):
                 raise CrowsightError(f"{file} holds a Python tag, which is never run. Replace it with plain values.")
         settings = yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it holds a control character")
         where = f"{file}, line {mark.line + 1}" if mark else file
         raise CrowsightError(f"{where}: not valid YAML: {problem}.") from error
