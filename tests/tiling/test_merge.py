@@ -96,3 +96,12 @@ def test_noise_neither_shapes_an_object_nor_keeps_its_fragment_from_it():
     assert rows(merged[merged.scores > 0.1]) == [[85, 10, 105, 30]]
     noise = Boxes([[25, 10, 90, 30]], scores=[0.02])
     assert rows(merge_tiles([Boxes([fragment]), noise], PAIR, (160, 100))) == [fragment]
+
+
+def test_100_000_boxes_are_merged_by_comparing_few_pairs(monkeypatch):
+    compared = []
+    monkeypatch.setattr(merge, "iou", lambda a, b: compared.append(len(a)) or iou(a, b))
+    corners = 16 * np.indices((250, 400)).reshape(2, -1).T
+    truth = Boxes(np.hstack([corners, corners + 10]))
+    assert len(perfectly_tiled(truth, (4000, 6400), 1024, 0.25)) == len(nms(truth, 0.5)) == 100_000
+    assert 0 < sum(compared) < 5 * len(truth)
