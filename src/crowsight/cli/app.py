@@ -1,14 +1,17 @@
 """The entry point: finds the command, and turns a user's mistake into one message."""
 
+import inspect
 import logging
 import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from crowsight import __version__
 from crowsight.cli import commands
 from crowsight.core.errors import CrowsightError
 from crowsight.core.progress import log
@@ -40,11 +43,29 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _app(wanted: str) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(help="Find small objects in big images. Try: crowsight demo")(lambda: None)
+    app.callback()(_top_level)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [wanted] if wanted in names else names:
-        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
+        command = import_module(f"{commands.__name__}.{name}").command
+        # The mark \b keeps an example on one line, so that it can be pasted.
+        text = inspect.cleandoc(command.__doc__ or "").replace("Example:", "\b\nExample:")
+        app.command(name, help=text, short_help=text.partition("\n")[0])(command)
     return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"crowsight {__version__}")
+        raise typer.Exit
+
+
+def _top_level(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Find small objects in big images.
+
+    Example: crowsight demo
+    """
 
 
 def _fail(message: str) -> None:

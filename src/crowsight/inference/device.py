@@ -38,7 +38,7 @@ def is_cpu(name: str) -> bool:
 
 def require_torch(purpose: str) -> None:
     if not find_spec("torch"):
-        raise CrowsightError(f"{purpose} needs PyTorch, which is not installed. Run: pip install torch timm")
+        raise CrowsightError(f"{purpose} needs PyTorch, which is not installed. Run: pip install torch timm accelerate")
 
 
 def _has_nvidia_driver() -> bool:
