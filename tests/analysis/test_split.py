@@ -103,3 +103,10 @@ def test_real_clips_stay_whole(real_data, name, clip):
     data = hold_out(load_dataset(real_data / name), 0.2)
     assert all(len(splits) == 1 for splits in splits_by(data, clip))
     assert 0.08 < len(data.split("val")) / len(data) < 0.3
+
+
+@pytest.mark.parametrize("name", ["{}-photo.jpg", "clip_{}.jpg"])
+def test_each_split_gets_objects_where_few_images_have_any(labelled, name):
+    data = hold_out(labelled({name.format(n): [0] * (n in (3, 20)) for n in range(30)}), 0.15)
+    assert [len(data.split(split).boxes) for split in ("train", "val")] == [1, 1]
+    assert len(data.split("val")) < 10

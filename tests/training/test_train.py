@@ -245,3 +245,18 @@ def test_a_batch_that_does_not_fit_the_gpu_is_split(dataset, tmp_path, monkeypat
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda _: (300e6, 80e9))
     write_run(dataset, tmp_path, model="yolov3-tiny", epochs=1, device="cuda", fast_path=False)
     assert read_card(tmp_path).recipe["accumulate"] > 1
+
+
+def test_labels_in_memory_need_no_sizes_but_finite_boxes(scenes, dataset):
+    frames = [crowsight.Frame(frame.file_name, str(frame.path), split=frame.split) for frame in dataset.frames]
+    bare = replace(dataset, frames=frames)
+    assert prepare_data(bare, seed=0).fingerprint == prepare_data(dataset, seed=0).fingerprint
+    assert len(crowsight.crow(bare, tile_size=96)) == len(crowsight.crow(scenes, tile_size=96))
+    with pytest.raises(crowsight.CrowsightError, match=r"scene_0000.*finite"):
+        prepare_data(replace(bare, boxes=bare.boxes.replace(xyxy=bare.boxes.xyxy * np.nan)), seed=0)
+
+
+def test_a_last_step_that_diverges_is_named(dataset, tmp_path):
+    once = {"epochs": None, "megapixels": 0.01, "optimizer": "sgd", "learning_rate": 1e12, "fast_path": True}
+    with pytest.raises(crowsight.CrowsightError, match="diverged"):
+        write_run(dataset, tmp_path, **QUICK | once)

@@ -40,10 +40,12 @@ def split_dataset(dataset: Dataset, val: float = 0.2, test: float = 0.0, seed: i
             "Tiles and augmented copies of one image count once. Add more images."
         )
     wanted = np.array(list(shares.values()))
-    choice = _deal(dataset, _groups(reels, longest_clip=len(dataset)), wanted, seed)
-    if not _is_usable(choice, wanted):
+    groups = _groups(reels, longest_clip=len(dataset))
+    choice = _deal(dataset, groups, wanted, seed)
+    if not (_share_objects(dataset, choice, groups, len(wanted)) and _is_usable(choice, wanted)):
         groups = _groups(reels, longest_clip=max(int(sources * wanted.min() / 4), 1))
         choice = _deal(dataset, groups, wanted, seed)
+        _share_objects(dataset, choice, groups, len(wanted))
         _fill_empty_splits(choice, groups, len(wanted))
         if any(reel.is_clip and len({choice[source[0]] for source in reel.sources}) > 1 for reel in reels):
             log.info("Too few clips to keep each in one split, so long ones were cut into runs of consecutive frames.")
@@ -103,6 +105,17 @@ def _is_usable(choice: np.ndarray, wanted: np.ndarray) -> bool:
     """Whole clips are worth shares that are well off, but not a starved split."""
     got = np.bincount(choice, minlength=len(wanted)) / len(choice)
     return bool((got >= wanted / 4).all())
+
+
+def _share_objects(dataset: Dataset, choice: np.ndarray, groups: np.ndarray, splits: int) -> bool:
+    """In a survey few images hold any object, yet each split needs some. False if finer groups might give it them."""
+    frames = dataset.frame_index[dataset.boxes.is_object]
+    for bare in np.setdiff1d(np.arange(1, splits), choice[frames]):
+        givers, objects = np.unique(groups[frames[choice[frames] == 0]], return_counts=True)
+        if len(givers) < 2:
+            return len(np.unique(frames)) < splits
+        choice[groups == givers[objects.argmin()]] = bare
+    return True
 
 
 def _fill_empty_splits(choice: np.ndarray, groups: np.ndarray, splits: int) -> None:

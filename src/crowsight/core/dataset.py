@@ -42,6 +42,10 @@ class Frame:
     labelled_area: "Geometry | None" = None
     """Where only a part was labelled, that part in pixels. The rest is neither taught nor scored."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.path, str):
+            object.__setattr__(self, "path", Path(self.path))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from crowsight.core.errors import CrowsightError
 from crowsight.inference.runtime import Runner
 
 _LARGEST_WEIGHT = 63
@@ -48,6 +49,8 @@ def _measure_ranges(
         return np.array([(each.min(), each.max()) for each in run(*inputs)[1:]]).reshape(-1, 2)
 
     extremes = np.array([measure(*inputs) for inputs in calibration])
+    if not np.isfinite(extremes).all():
+        raise CrowsightError("The model's values overflow: its training diverged. Train with a lower --learning-rate.")
     # The pixels themselves keep their whole range, however dull the calibration images are.
     images, *others = calibration[0]
     black_and_white = np.stack([np.zeros_like(images[0]), np.full_like(images[0], 255)])

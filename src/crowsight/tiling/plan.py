@@ -14,6 +14,8 @@ from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import clip
 from crowsight.core.settings import make_settings
+from crowsight.formats.in_memory import completed
+from crowsight.formats.load import load_dataset
 from crowsight.images.pixels import Pixels, resize
 from crowsight.images.read import RGB, read_frame
 from crowsight.tiling.blocks import as_blocks
@@ -80,9 +82,10 @@ def _resized_frame(plan: Plan, frame: int, width: int, height: int) -> Pixels:
     return resize(read_frame(plan.dataset.frames[frame], plan.bands), width, height)
 
 
-def crow(dataset: Dataset, **settings: Any) -> Plan:
+def crow(data: Dataset | str | Path, **settings: Any) -> Plan:
     """Plan CroW's training set. Takes the fields of `TilingSettings`. Decodes no pixels, except a raster's mask."""
     tiling = make_settings(TilingSettings, settings)
+    dataset = completed(data if isinstance(data, Dataset) else load_dataset(data))
     return make_plan(as_blocks(dataset, tiling.max_side), tiling)
 
 

@@ -17,6 +17,7 @@ from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import clip
 from crowsight.core.progress import log, track
 from crowsight.core.threads import map_ahead
+from crowsight.formats.in_memory import completed
 from crowsight.images.blocks import seekable
 from crowsight.images.header import is_windowed
 from crowsight.images.read import check_frame_size, frame_path, image_size, verify_image
@@ -64,8 +65,8 @@ def _split(dataset: Dataset, seed: int, max_side: int | None) -> tuple[Dataset, 
         frames = [f if f.split in ("val", "test") else replace(f, split="train") for f in dataset.frames]
         dataset = replace(dataset, frames=frames)
     if {"train", "val"} <= set(dataset.splits):
-        return as_blocks(_in_splits(dataset, "train", "val"), max_side), []
-    dataset = _in_splits(dataset, "train") or _in_splits(dataset, "val") or dataset
+        return as_blocks(completed(_in_splits(dataset, "train", "val")), max_side), []
+    dataset = completed(_in_splits(dataset, "train") or _in_splits(dataset, "val") or dataset)
     if dataset.boxes.is_object.any() and needs_spatial_split(dataset):
         divided, names = hold_out_cells(dataset, _HELD_OUT_SHARE, seed, max_side)
         counts = divided.split("val").boxes.is_object.sum(), dataset.boxes.is_object.sum()
@@ -82,28 +83,26 @@ def _in_splits(dataset: Dataset, *splits: str) -> Dataset:
 
 
 def _checked(divided: Dataset, split: str, digest: "hashlib._Hash") -> Dataset:
-    dataset, frames = _in_splits(divided, split), []
-    for frame, stamp in track(map_ahead(_check_image, dataset.frames), f"Checking {split} images", len(dataset)):
-        frames.append(frame)
+    dataset = _in_splits(divided, split)
+    stamps = track(map_ahead(_check_image, dataset.frames), f"Checking {split} images", len(dataset))
+    for frame, stamp in zip(dataset.frames, stamps, strict=True):
         digest.update(repr((frame.file_name, frame.origin, frame.width, frame.height)).encode() + stamp)
         digest.update(b"" if frame.labelled_area is None else frame.labelled_area.wkb)
     for array in (dataset.boxes.xyxy, dataset.boxes.labels, dataset.boxes.ignore, dataset.frame_index):
         digest.update(array.tobytes())
-    return replace(dataset, frames=frames)
+    return dataset
 
 
-def _check_image(frame: Frame) -> tuple[Frame, bytes]:
-    """The frame with its size known, and a few bytes that stand for its file."""
+def _check_image(frame: Frame) -> bytes:
+    """Returns a few bytes that stand for its file."""
     path = frame_path(frame)
     verify_image(seekable(path) if frame.origin and is_windowed(path) else path)
     if frame.origin is None:
-        width, height = image_size(path)
-        check_frame_size(frame, width, height)
-        frame = replace(frame, width=width, height=height)
+        check_frame_size(frame, *image_size(path))
     with path.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(size // 2)
-        return frame, size.to_bytes(8) + file.read(4096)
+        return size.to_bytes(8) + file.read(4096)
 
 
 def _report_faulty_labels(dataset: Dataset) -> None:

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from crowsight.models.crownet.levels import FEWEST_LEVELS, Level
+from crowsight.models.layers.blocks import Norm
 
 BOX_CHANNELS = 4
 _BACKGROUND_LOGIT = -5.0
@@ -38,16 +39,13 @@ class Layer(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
         super().__init__()
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-        self.norm = nn.BatchNorm2d(outputs, momentum=0.03)
+        self.norm = Norm(outputs, momentum=0.03)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.linear(features).relu_()
 
     def linear(self, features: Tensor) -> Tensor:
-        features, norm = self.conv(features), self.norm
-        if self.training and features.numel() == features.shape[1]:  # One value a channel has no variance.
-            return F.batch_norm(features, norm.running_mean, norm.running_var, norm.weight, norm.bias)
-        return norm(features)
+        return self.norm(self.conv(features))
 
 
 class Residual(Layer):
