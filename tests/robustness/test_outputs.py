@@ -9,9 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import rasterio
+from affine import Affine
 
+from crowsight import Boxes, Frame
 from crowsight.core.errors import CrowsightError
 from crowsight.core.files import atomic_folder, write_file
+from crowsight.formats.gis.write import write_layer
 from crowsight.scenes.write import write_scenes
 from crowsight.training.run_folder import RunFolder, RunRecord
 
@@ -125,6 +129,19 @@ def test_a_mounted_volume_is_filled_and_not_renamed(cli, monkeypatch):
 def test_two_commands_never_write_one_folder():
     with atomic_folder(Path("out")), pytest.raises(CrowsightError, match="Another command"), atomic_folder(Path("out")):
         pass
+
+
+@pytest.mark.parametrize("suffix", [".geojson", ".shp"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_layer_that_lacks_room_for_its_last_bytes_replaces_nothing(suffix):
+    place = {"crs": "EPSG:32617", "transform": Affine(1, 0, 500_000, 0, -1, 4_000_000)}
+    rasterio.open("a.tif", "w", "GTiff", 64, 64, 1, dtype="uint8", **place).close()
+    results = [(Frame("a.tif", Path("a.tif"), 64, 64), Boxes([[n, n, n + 5, n + 5] for n in range(40)], names=["a"]))]
+    write_layer(Path(f"out/a{suffix}"), results)
+    before = contents("out")
+    with full_disk(max(map(len, before.values())) - 20), pytest.raises(CrowsightError, match="could not be written"):
+        write_layer(Path(f"out/a{suffix}"), results)
+    assert contents("out") == before
 
 
 def test_a_replaced_model_is_kept_until_the_new_run_has_finished():

@@ -47,7 +47,7 @@ def write_layer(out: Path, results: Iterable[tuple[Frame, Boxes]]) -> None:
     format = out.suffix.lower()[1:]
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
-        layer = Path(scratch, f"{out.stem}.{format}")
+        layer, count = Path(scratch, f"{out.stem}.{format}"), 0
         for crs, (polygons, *fields) in _batches(results, pyproj.CRS(4326) if format == "geojson" else None):
             try:
                 pyogrio.raw.write(
@@ -56,12 +56,24 @@ def write_layer(out: Path, results: Iterable[tuple[Frame, Boxes]]) -> None:
                 )  # fmt: skip
             except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
                 raise CrowsightError(f"{out} could not be written: {error}") from error
+            count += len(polygons)
+        if not _is_whole(layer, count):
+            raise CrowsightError(f"{out} could not be written in full. Check that its disk has room.")
         if format == "shp":
             for suffix in SHAPEFILE_PARTS[:-1]:
                 out.with_suffix(suffix).unlink(missing_ok=True)  # An old index would hide the new features.
                 if layer.with_suffix(suffix).exists():
                     layer.with_suffix(suffix).replace(out.with_suffix(suffix))
         layer.replace(out)
+
+
+def _is_whole(layer: Path, count: int) -> bool:
+    """GDAL does not report a write that fails as it closes the file, so the last feature is read back."""
+    try:
+        about, _, last, fields = pyogrio.raw.read(layer, skip_features=max(count - 1, 0))
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
+        return False
+    return not count or bool(about["crs"] and len(last) == 1 and last[0] and len(fields) == len(_FIELDS))
 
 
 def _batches(

@@ -1,5 +1,6 @@
 """A job's results so far: one JSON line each, written as they come, and read back to resume or to finish."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
@@ -122,6 +123,10 @@ def open_journal(
                 file.write(header)
                 file.flush()
             yield Journal(file, names, inputs, is_resumed)
+    except OSError as error:
+        if error.errno == errno.ENOSPC and not error.filename:
+            error.filename = str(path)
+        raise
     finally:
         if path.exists() and path.stat().st_size == len(header):
             path.unlink()
