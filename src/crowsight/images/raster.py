@@ -130,7 +130,7 @@ def _gdal(path: Path) -> Iterator[None]:
     try:
         with rasterio.Env(**_GDAL_OPTIONS):
             yield
-    except (rasterio.errors.RasterioError, CPLE_BaseError) as error:
+    except (rasterio.errors.RasterioError, CPLE_BaseError, SystemError) as error:  # The last is for a cut PNG.
         raise unreadable(path, error.__cause__ or error) from error
 
 

@@ -37,19 +37,20 @@ def read_video(path: Path, first: int = 0) -> Iterator[VideoFrame]:
     """The upright frames from number `first` on. Damage raises, after the sound frames before it."""
     with _opened(path) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
-        rate, number, start, seconds = _rate(stream), -1, 0.0, 0.0
+        stream.codec_context.thread_type = "AUTO"
+        rate, number, start, end = _rate(stream), -1, 0.0, 0.0
         for number, frame in enumerate(container.decode(stream)):
             if frame.is_corrupt:
                 raise _unreadable(path, f"frame {number} is damaged")
             time = float(number / rate if frame.time is None else frame.time)
             start = time if number == 0 else start
-            seconds = time - start
+            # Where the rate varies, as in a screen recording, the last frame may be held for long.
+            seconds, end = time - start, time + max((frame.duration or 0) * (stream.time_base or 0), 2 / rate)
             if number >= first:
                 rgb = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
                 yield VideoFrame(number, round(seconds, 6), np.ascontiguousarray(rgb))
         # FFmpeg takes the end of a cut file for the end of the film.
-        if number < 0 or start + seconds + 2 / rate + _SECONDS_OF_DOUBT < _stated_seconds(container):
+        if number < 0 or end + _SECONDS_OF_DOUBT < _stated_seconds(container):
             raise _unreadable(path, f"it is cut short after {number + 1} frames")
 
 
@@ -63,7 +64,7 @@ def write_video(path: Path, frames: Iterable[VideoFrame], like: Path) -> None:
         for _, seconds, rgb in frames:
             even = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)), "edge")  # As players need.
             if tick < 0:
-                stream.height, stream.width = even.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, "rgb24")
             frame.pts = tick = max(round(seconds * _TICKS_PER_SECOND), tick + 1)
             frame.time_base = stream.codec_context.time_base
@@ -92,7 +93,7 @@ def _stated_seconds(container: InputContainer) -> float:
     stream = container.streams.video[0]
     if container.format.name == "avi":  # FFmpeg scales an AVI's duration to the bytes that are left.
         return float(stream.frames * (stream.time_base or 0))
-    if stream.duration and stream.time_base:
+    if stream.duration and stream.time_base and container.format.name != "asf":  # WMV gives each stream the file's.
         return float(stream.duration * stream.time_base)
     # Otherwise the duration is that of the longest stream, which may be the sound.
     return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0

@@ -10,7 +10,9 @@ import shapely
 from affine import Affine
 
 from crowsight.core.dataset import Frame
+from crowsight.core.errors import CrowsightError
 from crowsight.images.bands import measure_bands
+from crowsight.images.raster import open_raster
 from crowsight.images.read import read_frame
 from crowsight.inference import raster as windows
 
@@ -154,3 +156,10 @@ def test_a_cut_raster_is_an_error(survey, layout):
 def test_a_model_takes_a_raster_by_window_in_python_too(survey):
     save("a.tif", survey.scene(OBJECTS, (1200, 1200)))
     assert sorted(survey.model().predict("a.tif").xyxy.tolist()) == OBJECTS and survey.network.calls == 9
+
+
+def test_a_cut_png_is_an_error_when_it_is_copied_into_tiles(survey):
+    save("a.png", np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8), driver="PNG")
+    Path("a.png").write_bytes(Path("a.png").read_bytes()[:5000])
+    with pytest.raises(CrowsightError, match=r"a\.png is not a readable"), open_raster(Path("a.png")) as raster:
+        raster.save_tiled(Path("copy.tif"))
