@@ -104,6 +104,7 @@ def test_float_stays_where_int8_loses_and_little_data_leaves_skipping_off(square
 def test_a_budget_below_one_frame_checks_on_tiles(square_finder, card, flight, tmp_path):
     model = load_model(finished(tmp_path, square_finder(), card, flight, flight, seconds=0.01))
     assert model.skipper is None and len(model.predict(flight.frames[0].path)) == 56
+    assert model.card == card  # Tiles with objects must not set the threshold.
 
 
 def test_a_detector_that_does_not_export_runs_in_pytorch_and_says_so(
@@ -147,3 +148,7 @@ def test_voting_averages_only_close_confident_boxes_of_one_class():
     xyxy = [[0, 0, 10, 10], [1, 0, 11, 10], [0, 1, 10, 11], [2, 0, 12, 10], [6, 0, 16, 10]]
     candidates = Boxes(xyxy, [0, 0, 1, 0, 0], [0.8, 0.4, 0.8, 0.1, 0.7], names="ab")
     np.testing.assert_allclose(vote(candidates[0], candidates, 0.6).xyxy, [[0.2, 0, 10.2, 10]], atol=1e-6)
+
+
+def test_a_tile_size_alone_is_not_ignored(model_file):
+    assert load_model(model_file, tile_size=256).settings.tiled and not load_model(model_file).settings.tiled

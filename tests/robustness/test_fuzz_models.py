@@ -10,10 +10,11 @@ import torch
 
 from crowsight.api.train import write_run
 from crowsight.core.card import Bands, ModelCard, Resize
-from crowsight.core.model_file import read_arrays, read_record, write_arrays
+from crowsight.core.errors import CrowsightError
+from crowsight.core.model_file import decode_record, read_arrays, read_record, write_arrays
 from crowsight.formats.load import load_dataset
 from crowsight.inference.export import export_model
-from crowsight.inference.fast_path import FLOAT_GRAPH, RECORD
+from crowsight.inference.fast_path import FLOAT_GRAPH, RECORD, FastPath
 from crowsight.inference.load import live_model, load_model
 from crowsight.inference.trace import trace_detector
 from crowsight.models.darknet.load import load_darknet
@@ -116,6 +117,13 @@ def test_the_records_and_graph_of_a_fast_model(fuzz, weights, tmp_path):
     for file in (path, tmp_path / "model.onnx"):
         use()
         fuzz([file], lambda file=file: load_model(file, device="cpu").predict(IMAGE.astype(np.uint16)), rounds=10)
+
+
+@pytest.mark.parametrize("change", [{"size_divisor": 0}, {"values": 0}, {"nms_iou": -1}])
+def test_impossible_traits_are_refused(change):
+    traits = {"size_divisor": 32, "nms_iou": None, "vote_iou": None, "multiplications": 1, "values": 1} | change
+    with pytest.raises(CrowsightError, match="is damaged"):
+        decode_record(msgspec.json.encode({"format_version": 1, "traits": traits}), FastPath, Path("model"))
 
 
 def test_a_runs_record_and_checkpoint(fuzz, tmp_path):

@@ -24,7 +24,7 @@ def doubts(matching: Matching) -> list[str]:
     if (lowest := found.boxes.scores.min()) >= _HIGH_CUT:
         notes.append(
             f"The lowest score in {found.source} is {lowest:.2f}, so the results were cut at a high threshold. "
-            "AP and recall come out too low. For scoring, predict with a --min-score of 0.1 or less."
+            "AP and recall come out too low. For scoring, predict with --min-score 0.01."
         )
     pairs, is_object = matching.pairs, matching.objects.is_object
     close = (pairs.overlap >= 0.5) & is_object[pairs.object]

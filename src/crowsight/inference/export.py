@@ -36,7 +36,10 @@ def export_model(
     card = msgspec.structs.replace(stored.card, resize=rule, score_threshold=threshold)
     precision = "int8" if stored.int8 else "float"
 
-    network = onnx.load_from_string(stored.graph)
+    try:
+        network = onnx.load_from_string(stored.graph)
+    except DecodeError as error:
+        raise CrowsightError(f"{path} is damaged: its network is not valid ONNX.") from error
     onnx.compose.add_prefix(network, NETWORK, inplace=True)
     whole = wrapper_model(card, stored.fast_path.traits, network)
     records = {"names": card.names, "crowsight": card, "fast_path": stored.fast_path}

@@ -28,7 +28,8 @@ _WORTH_A_GPU = 20_000
 
 def load_model(path: str | Path, **settings: Any) -> Model:
     """Open a run folder, a model file, an exported model or Darknet weights. Takes `InferenceSettings`' fields."""
-    chosen = make_settings(InferenceSettings, settings)
+    asks_for_tiles = bool(settings.keys() & {"tile_size", "overlap"})
+    chosen = make_settings(InferenceSettings, {"tiled": asks_for_tiles} | settings)
     path = find_model_file(Path(path))
     return replace(_open(path, chosen), path=path)
 

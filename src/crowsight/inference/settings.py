@@ -14,8 +14,8 @@ class InferenceSettings:
         None, "Shrink frames to this longest side, not to the model's own.", between=(32, 1e6), metavar="N"
     )
     tiled: bool = setting(False, "Detect in overlapping tiles and the whole frame, and merge the results.")
-    tile_size: int = setting(512, "Side of a tile for --tiled.", between=(32, 16384), metavar="N")
-    overlap: float = setting(0.25, "Least overlap of tiles for --tiled and --grid.", between=(0, 0.9), metavar="F")
+    tile_size: int = setting(512, "Side of a tile; implies --tiled.", between=(32, 16384), metavar="N")
+    overlap: float = setting(0.25, "Least overlap of tiles; implies --tiled.", between=(0, 0.9), metavar="F")
     grid: str | None = setting(None, "Like --tiled, with this many columns and rows of tiles.", metavar="CxR")
     skip: bool = setting(True, "Skip plain background, where training found that this loses nothing.")
     precision: str = setting(
