@@ -24,9 +24,14 @@ class Skipper:
 
     def regions(self, array: np.ndarray, divisor: int) -> Regions | None:
         """Where to look, or None if the single pass is the better way through this frame."""
-        if array.shape[0] * array.shape[1] < LEAST_PIXELS:
+        if array.shape[0] * array.shape[1] < least_pixels(self._gate.shrink):
             return None
         return worthwhile_regions(self.scores(array), self._gate, divisor)
+
+
+def least_pixels(shrink: int) -> int:
+    """The smallest frame that a gate looks at. One that only halves a frame costs four times as much."""
+    return 4 * LEAST_PIXELS if shrink <= 2 else LEAST_PIXELS
 
 
 def shrink_frame(array: np.ndarray, shrink: int, cell: int, least_side: int = 0) -> np.ndarray:

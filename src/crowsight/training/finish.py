@@ -29,7 +29,7 @@ from crowsight.training.gate import train_gate
 from crowsight.training.gate_check import Verdict, check_gate, reason_not_to_skip
 from crowsight.training.trial import MOST_AP_LOST, Trial
 
-_GATE_STEPS_A_SECOND = 140
+_GATE_STEPS_A_SECOND = 100
 _LONGEST_GATE_SECONDS = 120
 _CALIBRATION_FRAMES = 12
 _TILES_A_FRAME = 4
@@ -46,16 +46,19 @@ def finish_model(
     seed: int,
     seconds: float = 20.0,
 ) -> ModelCard:
-    """Save the run's model with its fast path, and with thresholds measured on that path.
+    """Save the run's model with its fast path. Thresholds are measured on that path, if all of `val` is affordable.
 
     `seconds` is a nominal budget. Fixed rates turn it into amounts of work, so no result depends on the clock.
     """
     trial = _trial(measure_traits(detector, len(card.bands.order)), plan, val, seed, seconds)
+    # Tiles with objects, or a few frames, say less about false alarms than training's own validation did.
+    keeps_thresholds = trial.tiles is not None or (len(trial.truth) < len(val) and bool(card.recall_curve))
     try:
         floats = trace_detector(detector, card)
     except ExportError as error:
         log.info("%s will run in PyTorch, because it does not export to ONNX: %s", card.architecture, error)
-        card = with_thresholds(card, trial.truth, trial.detect(live_model(detector, card, device)))
+        if not keeps_thresholds:
+            card = with_thresholds(card, trial.truth, trial.detect(live_model(detector, card, device)))
         save_detector(run_folder / MODEL_FILE, detector, card)
         return card
 
@@ -71,7 +74,7 @@ def finish_model(
         f"Prediction runs in {'int8' if is_exact else 'float'}: AP {int8_ap:.3f} in int8, {float_ap:.3f} in float.",
         verdict.note,
     ]
-    card = with_thresholds(card, trial.truth, verdict.found)
+    card = card if keeps_thresholds else with_thresholds(card, trial.truth, verdict.found)
     fast_path = replace(floats.fast_path, int8_is_exact=is_exact, gate=verdict.gate, notes=tuple(notes))
     for note in notes:
         log.info("%s", note)

@@ -15,7 +15,7 @@ from crowsight.images.pixels import Pixels
 from crowsight.inference.fast_path import Gate
 from crowsight.inference.model import Model
 from crowsight.inference.quantize import quantize
-from crowsight.inference.skipping import shrink_frame
+from crowsight.inference.skipping import least_pixels, shrink_frame
 from crowsight.inference.trace import trace
 from crowsight.tiling.cut import scale_boxes
 from crowsight.training.learner import half_type
@@ -23,12 +23,13 @@ from crowsight.training.muon import Muon
 
 _LAYERS = ((16, 2), (32, 2), (32, 2), (32, 1))
 """Width and stride; narrow, because dense frames pay for the gate and gain nothing."""
-_STRIDE = 8
-_CROP_CELLS = 8
+_FINE_LAYER = (32, 2)
+"""Added for a frame that is only halved, to end at cells of the same size."""
+_CROP_CELLS = 6
 _BATCH = 32
 _LEARNING_RATE = 0.03
 _OBJECT_WEIGHT = 6
-_MOST_BYTES = 500e6
+_MOST_BYTES = 300e6
 """Of shrunken frames in memory."""
 
 
@@ -39,13 +40,11 @@ class _Example(NamedTuple):
 
 
 class _Network(nn.Module):
-    def __init__(self, bands: int) -> None:
+    def __init__(self, bands: int, stride: int) -> None:
         super().__init__()
         self.layers = nn.Sequential()
-        for width, stride in _LAYERS:
-            self.layers.extend(
-                [nn.Conv2d(bands, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True)]
-            )
+        for width, step in (*_LAYERS, _FINE_LAYER) if stride > 8 else _LAYERS:
+            self.layers.extend([nn.Conv2d(bands, width, 3, step, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True)])
             bands = width
         self.layers.append(nn.Conv2d(bands, 1, 1))
 
@@ -53,9 +52,7 @@ class _Network(nn.Module):
         return self.layers(images.permute(0, 3, 1, 2).float() - 128)
 
     def forward(self, images: Tensor) -> Tensor:
-        # Smoothing gathers scattered marks into patches, which need far fewer margins.
-        scores = self.logits(images).sigmoid()
-        return (0.25 * scores + 0.75 * F.avg_pool2d(scores, 3, 1, 1, count_include_pad=False))[:, 0]
+        return self.logits(images).sigmoid()[:, 0]
 
 
 def train_gate(model: Model, dataset: Dataset, min_score: float, steps: int, pixels: float, seed: int) -> Gate:
@@ -66,34 +63,37 @@ def train_gate(model: Model, dataset: Dataset, min_score: float, steps: int, pix
     rng = np.random.default_rng(seed)
     factors = np.array([model.resize.factor(*size) for size in dataset.sizes.tolist()])
     object_sides = (dataset.boxes.sides.min(axis=1) * factors[dataset.frame_index])[dataset.boxes.is_object]
-    shrink = 8 if np.quantile(object_sides, 0.05) >= 32 else 4
-    cell, bands, unscaled = shrink * _STRIDE, len(model.card.bands.order), model.with_resize(Resize())
+    frame_pixels = dataset.sizes.prod(axis=1) * factors**2
+    shrink, cell = _shrink_and_cell(np.quantile(object_sides, 0.05), np.median(frame_pixels))
+    stride, bands, unscaled = cell // shrink, len(model.card.bands.order), model.with_resize(Resize())
 
     def example(index: int) -> _Example:
         array, size = model.scaled(dataset.frames[index])
-        image = shrink_frame(array, shrink, cell, least_side=_CROP_CELLS * _STRIDE)
+        image = shrink_frame(array, shrink, cell, least_side=_CROP_CELLS * stride)
         (found,) = unscaled.predict_many([array], min_score, read=Pixels)
         labelled = scale_boxes(dataset.boxes_of(index).xyxy, np.array(size), np.array(array.shape[1::-1]))
-        return _Example(image, _cells(found.xyxy / cell, labelled / cell, *np.array(image.shape[:2]) // _STRIDE))
+        return _Example(image, _cells(found.xyxy / cell, labelled / cell, *np.array(image.shape[:2]) // stride))
 
     # In a survey nearly every frame is empty, so those with objects take turns with the rest.
     order = rng.permutation(len(dataset))
     has_objects = np.isin(order, dataset.frame_index[dataset.boxes.is_object])
     order = order[np.argsort(np.where(has_objects, has_objects.cumsum(), 3 * (~has_objects).cumsum()), kind="stable")]
-    count = (
-        np.searchsorted(
-            (dataset.sizes.prod(axis=1) * factors**2)[order].cumsum(), min(pixels, _MOST_BYTES * shrink**2 / bands)
-        )
-        + 1
-    )
+    count = np.searchsorted(frame_pixels[order].cumsum(), min(pixels, _MOST_BYTES * shrink**2 / bands)) + 1
     examples = list(map_ahead(example, order[:count].tolist()))
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        network = _fit(_Network(bands), _batches(examples, rng), steps)
-    images = [crops.numpy() for (crops, _), _ in zip(_batches(examples, rng), range(8), strict=False)]
+        network = _fit(_Network(bands, stride), _batches(examples, stride, rng), steps)
+    images = [crops.numpy() for (crops, _), _ in zip(_batches(examples, stride, rng), range(8), strict=False)]
     graph = trace(network, {"images": torch.from_numpy(images[0])}, "scores").SerializeToString()
     return Gate(graph=quantize(graph, [[each] for each in images]), shrink=shrink, cell=cell, threshold=0)
+
+
+def _shrink_and_cell(small_side: float, frame_pixels: float) -> tuple[int, int]:
+    """The gate must still see the small objects. The closest look pays only on large frames."""
+    if small_side >= 32:
+        return 8, 64
+    return (2 if small_side < 16 and frame_pixels >= least_pixels(2) else 4), 32
 
 
 def _cells(found: np.ndarray, labelled: np.ndarray, rows: int, columns: int) -> np.ndarray:
@@ -108,7 +108,7 @@ def _cells(found: np.ndarray, labelled: np.ndarray, rows: int, columns: int) -> 
     return cells
 
 
-def _batches(examples: Sequence[_Example], rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+def _batches(examples: Sequence[_Example], stride: int, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
     """Crops and their cells, half of them round an object."""
     extents = np.array([each.cells.shape[:2] for each in examples])
     marks = [np.argwhere(each.cells[..., 0]) for each in examples]
@@ -122,7 +122,7 @@ def _batches(examples: Sequence[_Example], rng: np.random.Generator) -> Iterator
         corners = np.clip(spots - rng.integers(_CROP_CELLS, size=spots.shape), 0, extents[frames] - _CROP_CELLS)
         images, cells = [], []
         for frame, (y, x), (y2, x2) in zip(frames, corners.tolist(), (corners + _CROP_CELLS).tolist(), strict=True):
-            images.append(examples[frame].image[y * _STRIDE : y2 * _STRIDE, x * _STRIDE : x2 * _STRIDE])
+            images.append(examples[frame].image[y * stride : y2 * stride, x * stride : x2 * stride])
             cells.append(examples[frame].cells[y:y2, x:x2])
         yield torch.from_numpy(np.stack(images)), torch.from_numpy(np.stack(cells))
 

@@ -15,7 +15,7 @@ from crowsight.evaluation.thresholds import best_threshold, found_objects
 from crowsight.inference.fast_path import Gate
 from crowsight.inference.model import Model
 from crowsight.inference.regions import cells_at_centres
-from crowsight.inference.skipping import LEAST_PIXELS, Skipper, worthwhile_regions
+from crowsight.inference.skipping import LEAST_PIXELS, Skipper, least_pixels, worthwhile_regions
 from crowsight.tiling.cut import scale_boxes
 from crowsight.tiling.plan import Plan, resized_sides
 from crowsight.training.trial import MOST_AP_LOST
@@ -28,7 +28,7 @@ _LEAST_FRAMES = 8
 _MOST_KEPT = 0.9
 """Of all pixels, with frames that take the single pass counted whole."""
 _HIGHEST_THRESHOLD = 0.05
-"""Objects that always come in groups would allow more, and smoothing would then erase one that lies alone."""
+"""Objects that always come in groups would allow more, and one that lies alone would then be missed."""
 _TRIES = 6
 _WIDENING = 1.15
 
@@ -99,5 +99,6 @@ def worst_loss(truth: Dataset, is_found: np.ndarray, is_kept: np.ndarray) -> flo
 
 
 def _kept_pixels(cells: np.ndarray, pixels: int, gate: Gate, model: Model) -> int:
-    regions = worthwhile_regions(cells, gate, model.network.traits.size_divisor) if pixels >= LEAST_PIXELS else None
+    is_large = pixels >= least_pixels(gate.shrink)
+    regions = worthwhile_regions(cells, gate, model.network.traits.size_divisor) if is_large else None
     return pixels if regions is None else regions.pixels

@@ -22,7 +22,7 @@ def measure_progress(state: State, settings: TrainSettings, epoch_share: float, 
 def fast_path_allowance(settings: TrainSettings, state: State) -> float:
     """Nominal seconds for building and checking the fast path: a long run can afford to check more frames."""
     length = 60 * settings.minutes if settings.minutes else state.pixels / _NOMINAL_PIXELS_A_SECOND
-    allowance = min(max(20, 0.03 * length), 600)
+    allowance = min(max(20, 0.06 * length), 600)
     return min(allowance, 0.2 * length) if settings.minutes else allowance
 
 
