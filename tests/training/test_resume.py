@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from crowsight.api.train import write_run
 from crowsight.core.model_file import read_arrays, read_record
 from crowsight.formats.save import save_dataset
 from crowsight.formats.tree import Tree
+from crowsight.training.data import prepare_data
 from crowsight.training.learner import Learner
 from crowsight.training.run_folder import RunFolder
 from crowsight.training.state import State
@@ -169,3 +171,14 @@ def test_a_run_inside_its_dataset_does_not_become_data(dataset, tmp_path, monkey
     with pytest.raises(ZeroDivisionError):
         write_run(tmp_path / "data", tmp_path / "data" / "runs" / "first", **SETTINGS)
     assert len(Tree(tmp_path / "data").images) == 3
+
+
+def test_a_run_that_appears_while_the_images_are_checked_is_not_replaced(dataset, unbroken, tmp_path, monkeypatch):
+    def meanwhile(*arguments):
+        shutil.copytree(unbroken, tmp_path, dirs_exist_ok=True)
+        return prepare_data(*arguments)
+
+    monkeypatch.setattr("crowsight.training.job.prepare_data", meanwhile)
+    with pytest.raises(crowsight.CrowsightError, match="Another command"):
+        write_run(dataset, tmp_path, **SETTINGS)
+    assert_same_weights(tmp_path, unbroken)

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 import crowsight
+from crowsight.api.scored_split import scored_frames
 from crowsight.api.train import write_run
 from crowsight.core.card import ModelCard
 from crowsight.core.model_file import read_arrays, read_card
@@ -91,9 +92,12 @@ def test_plateaus_lower_the_rate_and_patience_stops_no_sooner_than_the_minimum()
 
 
 def test_without_a_validation_split_images_are_held_out_and_recorded(dataset, tmp_path):
-    write_run(replace(dataset, frames=[replace(frame, split="") for frame in dataset.frames]), tmp_path, **QUICK)
+    unsplit = replace(dataset, frames=[replace(frame, split="") for frame in dataset.frames])
+    write_run(unsplit, tmp_path, keep_every=1, **QUICK)
     held_out = json.loads((tmp_path / "run.json").read_text())["held_out"]
     assert 0 < len(held_out) < 4 and set(held_out) < {frame.file_name for frame in dataset.frames}
+    for model in (tmp_path, tmp_path / "epochs" / "0001.safetensors"):
+        assert scored_frames(unsplit, None, [model]).sum() == len(held_out)
 
 
 def test_large_objects_are_trained_smaller_and_the_model_knows(dataset, tmp_path):

@@ -73,5 +73,6 @@ def _held_out_names(detector: object) -> list[str]:
         return []
     from crowsight.training.run_folder import RunFolder
 
-    record = RunFolder(path if path.is_dir() else path.parent).read_record()
+    folder = path if path.is_dir() else path.parent
+    record = RunFolder(folder.parent if folder == RunFolder(folder.parent).epochs else folder).read_record()
     return record.held_out if record else []

@@ -51,8 +51,12 @@ class Boxes:
         self.ignore = np.zeros(count, np.uint8) if ignore is None else np.asarray(ignore, np.uint8)
         self.names = tuple(names)
         self.columns = {name: np.asarray(values) for name, values in (columns or {}).items()}
-        fields = (("labels", self.labels), ("scores", self.scores), ("ignore", self.ignore), *self.columns.items())
-        for name, values in fields:
+        fields: list[tuple[str, np.ndarray]] = [
+            ("labels", self.labels),
+            ("scores", self.scores),
+            ("ignore", self.ignore),
+        ]
+        for name, values in (*fields, *self.columns.items()):
             if values.shape[:1] != (count,):
                 raise CrowsightError(f"There are {count} boxes, but {name} has shape {values.shape}.")
 

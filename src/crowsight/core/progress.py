@@ -36,7 +36,8 @@ class Progress:
                 redirect_stdout=False,
                 refresh_per_second=2,
             )
-            self._task = self._bar.add_task(title, total=total, completed=done, state="")
+            self._task = self._bar.add_task(title, total=total, state="")
+            self._bar.update(self._task, completed=done)
 
     def __enter__(self) -> Self:
         if self._bar:

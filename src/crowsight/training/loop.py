@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from crowsight.core.errors import CrowsightError
-from crowsight.core.model_file import write_arrays
+from crowsight.core.model_file import read_card, write_arrays
 from crowsight.core.progress import Progress, log
 from crowsight.evaluation.score import score
 from crowsight.evaluation.thresholds import with_thresholds
@@ -216,7 +216,9 @@ class Trainer:
         detector, state = self.learner.averaged.eval(), self.state
         load_weights(detector, self.folder.model)
         val, seed, seconds = self.validation.dataset, self.settings.seed, fast_path_allowance(self.settings, state)
-        finish_model(self.folder.path, detector, state.card, self.plan, val, self.team.device, seed, seconds)
+        finish_model(
+            self.folder.path, detector, read_card(self.folder.model), self.plan, val, self.team.device, seed, seconds
+        )
 
     def _divergence(self, terms: dict[str, float], samples: list[int]) -> CrowsightError:
         plan, state = self.loader.plan, self.state

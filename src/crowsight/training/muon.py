@@ -42,7 +42,7 @@ class Muon(torch.optim.Optimizer):
             updates = (self._muon if group["orthogonal"] else self._adam)(weights, gradients)
             if group["weight_decay"]:
                 torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(weights, updates, alpha=-group["lr"])
+            torch._foreach_add_(weights, list(updates), alpha=-group["lr"])
 
     def _muon(self, weights: list[Tensor], gradients: list[Tensor]) -> Sequence[Tensor]:
         momenta = self._buffers(weights, "momentum")

@@ -5,7 +5,7 @@ import io
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,10 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    _first_seen: list[int] = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_first_seen", self._last_written())
 
     @property
     def record(self) -> Path:
@@ -94,7 +98,10 @@ class RunFolder:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
+        """Claim the folder, which must still be as it was when it was checked: images take long to check."""
         with claim(self.path / _LOCK, f"Another command is training in {self.path}. Wait for it, or stop it."):
+            if self._last_written() != self._first_seen:
+                raise CrowsightError(f"Another command trained in {self.path} while this one started. Try again.")
             for leftover in filter(Path.is_file, self.path.glob(f"{SCRATCH}*")):
                 leftover.unlink()
             yield
@@ -128,6 +135,9 @@ class RunFolder:
         writer.writeheader()
         writer.writerows({name: f"{value:.7g}" for name, value in row.items()} for row in rows)
         write_file(self.metrics, text.getvalue())
+
+    def _last_written(self) -> list[int]:
+        return [file.stat().st_mtime_ns for file in (self.record, self.checkpoint) if file.exists()]
 
     @staticmethod
     def _is_scratch(entry: Path) -> bool:
