@@ -76,7 +76,7 @@ def _watchers(trainer: "Trainer") -> Iterator["Callback"]:
     batches = (loader.views(order) for order in loader.epoch(0))
     views = ((pixels, batch.boxes[batch.owners == i]) for batch in batches for i, pixels in enumerate(batch.pixels))
     write_sample_sheet(folder.samples, views)
-    yield lambda row: "AP" in row and write_curves(folder.curves, trainer.state.history)
+    yield lambda row: write_curves(folder.curves, trainer.state.history) if "AP" in row else None
     if trainer.settings.tensorboard:
         yield lambda row: log_to_tensorboard(folder.tensorboard, row)
 

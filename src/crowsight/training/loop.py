@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
+from crowsight.core.card import ModelCard
 from crowsight.core.errors import CrowsightError
 from crowsight.core.model_file import read_card, write_arrays
 from crowsight.core.progress import Progress, log
@@ -149,7 +151,7 @@ class Trainer:
         is_best = state.best_ap <= scores.AP
         paths = [self.folder.model] * is_best + [self.folder.epochs / f"{state.epoch:04}.safetensors"] * kept
         paths += [self.folder.last] * (state.progress >= 1)
-        self.team.follow_leader(lambda: [save_detector(path, self.learner.averaged, card) for path in paths])
+        self.team.follow_leader(lambda: self._save_models(paths, card))
         state.best_ap, state.pixels_at_validation = max(scores.AP, state.best_ap), state.pixels
         (state.validation_seconds,) = self.team.highest(time.monotonic() - started)
         subset = (
@@ -199,6 +201,10 @@ class Trainer:
         self.folder.write_metrics(self.state.history)
         for callback in self.callbacks:
             callback(dict(row))
+
+    def _save_models(self, paths: Sequence[Path], card: ModelCard) -> None:
+        for path in paths:
+            save_detector(path, self.learner.averaged, card)
 
     def _save_checkpoint(self) -> None:
         self.team.follow_leader(lambda: write_arrays(self.folder.checkpoint, self.state, self.learner.arrays()))

@@ -50,7 +50,7 @@ def shuffle(plan: Plan, samples: np.ndarray, memory_bytes: float, rng: np.random
 
 def make_batches(samples: np.ndarray, sides: np.ndarray, batch_pixels: int) -> list[BatchOrder]:
     """Group samples by shape, so that none is padded to its neighbour's size and all batches cost about the same."""
-    batches, waiting = [], defaultdict(list)
+    batches, waiting = [], defaultdict[tuple[int, int], list[int]](list)
     for sample, (width, height) in zip(samples.tolist(), sides[samples].tolist(), strict=True):
         group = waiting[width, height]
         group.append(sample)

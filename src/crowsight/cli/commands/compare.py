@@ -5,8 +5,7 @@ from typer import Argument, Option
 
 from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json, MaxDetections, Overwrite, Protocol, Report, ScoredSplit, Seed
-from crowsight.cli.output import print_json
-from crowsight.core.progress import log
+from crowsight.cli.output import print_result
 from crowsight.formats.gis.settings import LayerSettings
 from crowsight.inference.settings import InferenceSettings
 
@@ -48,9 +47,4 @@ def command(
         overwrite=overwrite,
         **inference,
     )
-    if as_json:
-        print_json(comparison.to_dict())
-    else:
-        print(comparison_text(comparison))
-    if report:
-        log.info("Wrote %s.", report)
+    print_result(comparison, comparison_text, as_json, report)

@@ -5,9 +5,8 @@ from typer import Option
 
 from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json, MaxDetections, Overwrite, Protocol, Report, ScoredSplit
-from crowsight.cli.output import print_json
+from crowsight.cli.output import print_result
 from crowsight.core.errors import CrowsightError
-from crowsight.core.progress import log
 from crowsight.formats.gis.settings import LayerSettings
 from crowsight.inference.settings import InferenceSettings
 
@@ -65,9 +64,4 @@ def command(
         overwrite=overwrite,
         **inference,
     )
-    if as_json:
-        print_json(evaluation.to_dict())
-    else:
-        print(evaluation_text(evaluation))
-    if report:
-        log.info("Wrote %s.", report)
+    print_result(evaluation, evaluation_text, as_json, report)

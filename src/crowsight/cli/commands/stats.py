@@ -2,8 +2,7 @@ from typing import Any
 
 from crowsight.cli.flags import with_flags
 from crowsight.cli.options import Data, From, Json, Overwrite, Report, Split
-from crowsight.cli.output import print_json
-from crowsight.core.progress import log
+from crowsight.cli.output import print_result
 from crowsight.formats.gis.settings import LayerSettings
 
 
@@ -25,9 +24,4 @@ def command(
     from crowsight.reports.stats_text import stats_text
 
     measured = stats(open_dataset(data, source_format, split, **layers), report=report, overwrite=overwrite)
-    if as_json:
-        print_json(measured.to_dict())
-    else:
-        print(stats_text(measured))
-    if report:
-        log.info("Wrote %s.", report)
+    print_result(measured, stats_text, as_json, report)
