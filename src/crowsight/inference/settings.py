@@ -21,7 +21,9 @@ class InferenceSettings:
     precision: str = setting(
         "auto", "auto is int8 where training found it exact, and half on a GPU.", choices=("auto", "float", "int8")
     )
-    device: str = setting("auto", "cpu, cuda, cuda:N or mps; auto takes a GPU only for a heavy model.", metavar="NAME")
+    device: str = setting(
+        "auto", "cpu, cuda, cuda:N or mps; auto takes a GPU only for a heavy model.", metavar="DEVICE"
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)
