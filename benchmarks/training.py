@@ -103,7 +103,7 @@ def gpu(work: Path) -> None:
             DATA / "oil",
             work,
             model=model,
-            epochs=4,
+            epochs=3,
             mixed_precision=half,
             device="cuda",
             fast_path=False,
