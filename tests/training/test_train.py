@@ -98,6 +98,8 @@ def test_without_a_validation_split_images_are_held_out_and_recorded(dataset, tm
     assert 0 < len(held_out) < 4 and set(held_out) < {frame.file_name for frame in dataset.frames}
     for model in (tmp_path, tmp_path / "epochs" / "0001.safetensors"):
         assert scored_frames(unsplit, None, [model]).sum() == len(held_out)
+    only_val = replace(dataset, frames=[replace(frame, split="val") for frame in dataset.frames])
+    assert scored_frames(only_val, None, [tmp_path]).sum() == len(held_out)
 
 
 def test_large_objects_are_trained_smaller_and_the_model_knows(dataset, tmp_path):

@@ -12,9 +12,9 @@ from crowsight.core.progress import log
 
 
 def scored_frames(dataset: Dataset, split: str | None, detectors: Iterable[object]) -> np.ndarray:
-    """For each frame, whether it is scored. Without `val`, a run is scored on the images that it held out."""
+    """For each frame, whether it is scored. A run that held out images is scored on those."""
     splits = np.array([frame.split for frame in dataset.frames])
-    if "val" not in dataset.splits and split in (None, "val"):
+    if _may_have_held_out(dataset, split):
         held_out = [mask for detector in detectors if (mask := _held_out(dataset, detector)) is not None]
         if held_out:
             unseen = np.logical_and.reduce(held_out)
@@ -38,7 +38,7 @@ def held_out_parts(
     dataset: Dataset, split: str | None, detectors: Iterable[object]
 ) -> tuple[Dataset, np.ndarray] | None:
     """Where runs held out parts of these images: the dataset within those parts, and which frames have any."""
-    if "val" in dataset.splits or split not in (None, "val"):
+    if not _may_have_held_out(dataset, split):
         return None
     names = {frame.file_name for frame in dataset.frames}
     runs = [cells for each in detectors if (cells := named_cells(_held_out_names(each))) and cells.keys() <= names]
@@ -55,6 +55,11 @@ def held_out_parts(
         raise CrowsightError("These runs held out different parts of the images. Compare them on data that none saw.")
     log.info("Scoring the parts that training held out. For all that is labelled, pass --split all.")
     return dataset, np.array([f.labelled_area is None or not f.labelled_area.is_empty for f in dataset.frames])
+
+
+def _may_have_held_out(dataset: Dataset, split: str | None) -> bool:
+    """Training holds out unless it finds both splits; given `val` alone, it trains on most of that."""
+    return split in (None, "val") and not {"train", "val"} <= set(dataset.splits)
 
 
 def _held_out(dataset: Dataset, detector: object) -> np.ndarray | None:
