@@ -1,4 +1,4 @@
-"""What training stores beside the weights so that a model runs fast, and without torch. See docs/speed.md."""
+"""What training stores beside the weights so that a model runs fast, and without torch. See docs/files.md."""
 
 from typing import Annotated
 
