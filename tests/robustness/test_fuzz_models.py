@@ -15,6 +15,7 @@ from crowsight.core.model_file import decode_record, read_arrays, read_record, w
 from crowsight.formats.load import load_dataset
 from crowsight.inference.export import export_model
 from crowsight.inference.fast_path import FLOAT_GRAPH, RECORD, FastPath
+from crowsight.inference.graph_network import GraphNetwork
 from crowsight.inference.load import live_model, load_model
 from crowsight.inference.trace import trace_detector
 from crowsight.models.darknet.load import load_darknet
@@ -117,6 +118,16 @@ def test_the_records_and_graph_of_a_fast_model(fuzz, weights, tmp_path):
     for file in (path, tmp_path / "model.onnx"):
         use()
         fuzz([file], lambda file=file: load_model(file, device="cpu").predict(IMAGE.astype(np.uint16)), rounds=10)
+
+
+def test_a_graph_that_does_not_load_or_run_gets_a_message(weights, tmp_path):
+    stored, path = trace_detector(*load_darknet(weights)), tmp_path / "model.safetensors"
+    graph = stored.graph.replace(b'"\x08Constant', b'"\x08\x90onstant', 1)
+    write_arrays(path, stored.card, {}, {RECORD: msgspec.json.encode(stored.fast_path), FLOAT_GRAPH: graph})
+    with pytest.raises(CrowsightError, match="cannot load"):
+        load_model(path, device="cpu")
+    with pytest.raises(CrowsightError, match="cannot run"):
+        GraphNetwork(stored)(np.zeros((1, 32, 32, 5), np.uint8), 0.5)
 
 
 @pytest.mark.parametrize("change", [{"size_divisor": 0}, {"values": 0}, {"nms_iou": -1}])

@@ -102,7 +102,7 @@ def _no_labels(path: Path, tree: Tree, wanted: str | None) -> str:
         message += f", only {len(tree.images):,} image(s)"
         above = tree.source.parents[1] if tree.source.parent.name.lower() == "images" else tree.source.parent
         if split := split_named(tree.source.name):
-            return f"{message}. If these are one split, name the whole dataset's folder, {above}, with --split {split}."
+            return f"{message}. If these are its {split} split, name the whole dataset's folder, {above}."
         if tree.source.name.lower() in IMAGE_FOLDERS:
             return f"{message}. Name the folder above it, {above}, which holds the labels too."
     for name in ("coco", "voc", "csv"):

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from crowsight.core.card import ModelCard
 from crowsight.core.errors import CrowsightError
 from crowsight.core.files import check_free, write_file
-from crowsight.core.model_file import decode_record, find_model_file
+from crowsight.core.model_file import decode_record, find_model_file, rebuilding
 from crowsight.inference.fast_path import FastPath
 from crowsight.inference.settings import InferenceSettings, score_threshold
 from crowsight.inference.stored import StoredGraph, is_export, read_detector, read_graph
@@ -60,16 +60,17 @@ def read_export(path: Path) -> StoredGraph:
         raise CrowsightError(f"{path} has no Crowsight metadata. Give a file that `crowsight export` wrote.")
     card = decode_record(metadata["crowsight"], ModelCard, path)
     fast_path = decode_record(metadata["fast_path"], FastPath, path)
-    ends = {value.name.removeprefix(NETWORK): value for value in model.graph.value_info}
-    if not {"images", "min_score", "rows"} <= ends.keys():
-        raise CrowsightError(f"{path} was changed after `crowsight export` wrote it. Export the model again.")
-    graph = onnx.helper.make_graph(
-        [node for node in model.graph.node if node.name.startswith(NETWORK)],
-        "network",
-        [ends["images"], ends["min_score"]],
-        [ends["rows"]],
-        [weights for weights in model.graph.initializer if weights.name.startswith(NETWORK)],
-    )
+    with rebuilding(path):
+        ends = {value.name.removeprefix(NETWORK): value for value in model.graph.value_info}
+        if not {"images", "min_score", "rows"} <= ends.keys():
+            raise CrowsightError(f"{path} was changed after `crowsight export` wrote it. Export the model again.")
+        graph = onnx.helper.make_graph(
+            [node for node in model.graph.node if node.name.startswith(NETWORK)],
+            "network",
+            [ends["images"], ends["min_score"]],
+            [ends["rows"]],
+            [weights for weights in model.graph.initializer if weights.name.startswith(NETWORK)],
+        )
     model.graph.CopyFrom(graph)
     return StoredGraph(card, fast_path, model.SerializeToString(), metadata["precision"] == "int8")
 

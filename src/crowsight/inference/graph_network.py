@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from crowsight.core.errors import CrowsightError
 from crowsight.inference.network import pixels_that_fit
 from crowsight.inference.runtime import Runner
 from crowsight.inference.stored import StoredGraph
@@ -17,4 +18,8 @@ class GraphNetwork:
         self.batch_pixels = 0
 
     def __call__(self, images: np.ndarray, min_score: float) -> np.ndarray:
-        return self._run(images, np.array(min_score, np.float32))[0]
+        try:
+            return self._run(images, np.array(min_score, np.float32))[0]
+        except RuntimeError as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise CrowsightError(f"OpenVINO cannot run this model here: {cause}. Its file may be damaged.") from error

@@ -39,7 +39,7 @@ def _open(path: Path, chosen: InferenceSettings) -> Model:
     if stored and _stays_on_cpu(path, stored, chosen):
         try:
             return graph_model(stored, chosen)
-        except RuntimeError as error:
+        except (RuntimeError, UnicodeDecodeError) as error:  # Its message may quote the damaged bytes.
             raise CrowsightError(f"{path} is damaged: OpenVINO cannot load its network.") from error
     detector, card = read_detector(path)
     device = select_device(chosen.device)
