@@ -1,16 +1,15 @@
 """The folder that a study writes."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from crowsight.core.errors import CrowsightError
-from crowsight.core.files import check_free, write_file
+from crowsight.core.files import check_free, claim, write_file
 from crowsight.core.model_file import decode_record
 from crowsight.studies.plan import Run, Trial
 from crowsight.studies.record import Record
@@ -39,19 +38,8 @@ class StudyFolder:
         entries = list(self.path.iterdir()) if self.path.is_dir() else []
         check_free(self.path, overwrite or not entries or self.records in entries, inputs)
 
-    @contextmanager
-    def claim(self, run: Run) -> Iterator[bool]:
-        """Whether this process has the run to itself. The system lets go of it however the process ends."""
-        lock = FileLock(self.path / "locks" / run.name)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            yield False
-            return
-        try:
-            yield True
-        finally:
-            lock.release()
+    def claim(self, run: Run) -> AbstractContextManager[None]:
+        return claim(self.path / f".{run.name}.lock", f"Another process is working on {run.name}.")
 
     def read(self, trial: Trial) -> Record | None:
         path = self._record(trial)
@@ -68,11 +56,11 @@ class StudyFolder:
     def write_failure(self, trial: Trial, message: str) -> None:
         write_file(self._failure(trial), message.encode(errors="replace"))
 
-    def forget(self, trials: Sequence[Trial]) -> None:
+    def forget(self, run: Run) -> None:
         """Remove one run and all its records."""
-        for path in self.records.glob(f"{trials[0].run.name}.*"):
+        for path in self.records.glob(f"{run.name}.*"):
             path.unlink()
-        shutil.rmtree(self.of_run(trials[0].run), ignore_errors=True)
+        shutil.rmtree(self.of_run(run), ignore_errors=True)
 
     def _record(self, trial: Trial) -> Path:
         return self.records / f"{trial.name}.json"

@@ -104,7 +104,7 @@ class Inputs:
 
     def _filtered(self, dataset: Dataset, filters: list[Values]) -> Dataset:
         for values in filters:
-            other = {"classes_of": self.path(values["classes_of"])} if "classes_of" in values else {}
+            other: Values = {"classes_of": self.path(values["classes_of"])} if "classes_of" in values else {}
             dataset = subset(dataset, **values | other)
         return dataset
 

@@ -75,6 +75,7 @@ def _curves(series: Series, swept: str, metric: str) -> str:
             places = sorted(points, key=float)
             means, deviations = _numbers([points[place] for place in places])
             handles.append(drawn.axes.errorbar(list(map(float, places)), means, deviations, fmt="o-", capsize=3))
+        drawn.axes.set_ylim(0, 1.1 * drawn.axes.get_ylim()[1])  # From zero, or noise would look like a trend.
         _legend(drawn.axes, handles, list(series))
     return drawn.uri
 

@@ -1,6 +1,5 @@
 """Run a study."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from crowsight.core.errors import CrowsightError, check_choice
 from crowsight.core.progress import log
 from crowsight.inference.device import select_device
+from crowsight.inference.jobs.settings import parse_shard
 from crowsight.models.registry import model_names
 from crowsight.studies.file import read_study
 from crowsight.studies.folder import StudyFolder
@@ -69,8 +69,9 @@ class Study:
         self.folder.check_usable(overwrite, [self._path, *map(self.inputs.path, self._data_paths)])
         self._check(overwrite)
         self.folder.records.mkdir(parents=True, exist_ok=True)
-        for trials in ours if overwrite else ():
-            self.folder.forget(trials)
+        if overwrite:
+            for trials in ours:
+                self.folder.forget(trials[0].run)
         missing = [trials for trials in ours if not all(map(self.folder.read, trials))]
         if len(missing) < len(ours):
             log.info("%d of %d runs are done already.", len(ours) - len(missing), len(ours))
@@ -99,10 +100,8 @@ class Study:
 
     def _share(self, shard: str | None) -> list[list[Trial]]:
         """Dealt from all runs, finished or not, so that machines agree without seeing each other."""
-        parts = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard or "1/1")
-        if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
-            raise CrowsightError(f"--shard is {shard!r}; it must be I/N with I from 1 to N, such as 2/4.")
-        return self.runs[int(parts[1]) - 1 :: int(parts[2])]
+        part, parts = parse_shard(shard)
+        return self.runs[part::parts]
 
     def _check(self, overwrite: bool) -> None:
         if self._rows and not self._root.is_dir():

@@ -3,7 +3,9 @@
 import csv
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from crowsight.evaluation.account import Evaluation
 from crowsight.inference.load import load_model
 from crowsight.inference.model import Model
 from crowsight.inference.stored import is_export, read_detector
+from crowsight.studies.file import Values
 from crowsight.studies.folder import StudyFolder
 from crowsight.studies.inputs import Inputs
 from crowsight.studies.plan import Run, Trial
@@ -35,9 +38,11 @@ class Worker:
     def complete(self, trials: Sequence[Trial]) -> None:
         """Do what is missing of one run's trials. A failure is recorded, and the next start tries again."""
         run = trials[0].run
-        with self.folder.claim(run) as is_ours:
-            if not is_ours:
-                log.info("Another process is working on %s.", run.name)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self.folder.claim(run))
+            except CrowsightError as refusal:
+                log.info("%s", refusal)
                 return
             missing = [trial for trial in trials if not self.folder.read(trial)]
             try:
@@ -45,9 +50,11 @@ class Worker:
             except Exception as error:  # Whatever ends one run, such as a full GPU, must not cost the others.
                 self._fail(missing, error)
                 return
+            load = cache(partial(load_model, device=self.device or run.settings.get("device", "auto")))
             for trial in missing:
                 try:
-                    self.folder.write(trial, self._score(trial, costs))
+                    model = load(self._model_path(trial), **trial.inference)
+                    self.folder.write(trial, self._score(trial, model, costs))
                 except Exception as error:
                     self._fail([trial], error)
 
@@ -56,14 +63,13 @@ class Worker:
             return {}
         folder = RunFolder(self.folder.of_run(run))
         if not ((record := folder.read_record()) and record.finished):
-            settings = self.inputs.settings(run) | ({"device": self.device} if self.device else {})
+            settings: Values = self.inputs.settings(run) | ({"device": self.device} if self.device else {})
             write_run(self.inputs.dataset(run.data), folder.path, resume=True, **settings)
         *_, last = csv.DictReader(folder.metrics.read_text().splitlines())
         return {"epochs": int(last["epoch"])} | {name: float(last[name]) for name in ("megapixels", "minutes")}
 
-    def _score(self, trial: Trial, costs: dict[str, float | None]) -> Record:
-        scoring, path = trial.scoring, self._model_path(trial)
-        model = load_model(path, device=self.device or trial.run.settings.get("device", "auto"), **trial.inference)
+    def _score(self, trial: Trial, model: Model, costs: dict[str, float | None]) -> Record:
+        scoring = trial.scoring
         evaluation = evaluate(
             self.inputs.dataset(trial.data, scoring.subset),
             model,
@@ -78,7 +84,7 @@ class Worker:
             protocol=evaluation.protocol,
             runtime=model.network.description,
             scores=_scores(evaluation),
-            costs=costs | {"parameters": _parameters(model.path or path), "frames_a_second": speed},
+            costs=costs | {"parameters": _parameters(model), "frames_a_second": speed},
         )
 
     def _model_path(self, trial: Trial) -> Path:
@@ -108,5 +114,7 @@ def _frames_a_second(model: Model, truth: Dataset) -> float:
     return len(sample) / (time.perf_counter() - started)
 
 
-def _parameters(path: Path) -> int | None:
-    return None if is_export(path) else sum(each.numel() for each in read_detector(path)[0].parameters())
+def _parameters(model: Model) -> int | None:
+    if model.path is None or is_export(model.path):
+        return None
+    return sum(parameter.numel() for parameter in read_detector(model.path)[0].parameters())
