@@ -80,10 +80,10 @@ def read_study(path: Path) -> StudyFile:
         raise CrowsightError(f"{path} is not a file. Give a study's .toml file.")
     try:
         study = msgspec.convert(tomllib.loads(read_text(path, _MOST_BYTES)), StudyFile)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise CrowsightError(f"{path} is not valid TOML: {error}.") from error
     except msgspec.ValidationError as error:
         raise CrowsightError(f"{path}: {error}. docs/studies.md lists the keys of a study.") from error
+    except (ValueError, RecursionError) as error:
+        raise CrowsightError(f"{path} is not valid TOML: {error}.") from error
     names = [experiment.name for experiment in study.experiments]
     if not names and not study.memory:
         raise CrowsightError(f"{path} has nothing to run. Add an [[experiment]].")

@@ -50,6 +50,7 @@ def memory_plot(table: Table) -> str:
             (curve,) = drawn.axes.plot(sides, activations, "o-", label=model)
             drawn.axes.plot(sides, weights, "--", color=curve.get_color())
         drawn.axes.set_xticks(sides, [f"{side:g}" for side in sides])
+        drawn.axes.yaxis.set_major_formatter("{x:,g}")
         drawn.axes.minorticks_off()
         drawn.axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return drawn.uri
