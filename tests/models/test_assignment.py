@@ -135,8 +135,8 @@ def test_deformable_convolution_equals_torchvisions():
     torch.manual_seed(0)
     layer, maps = DeformableConv(5, 4), torch.randn(2, 5, 6, 9)
     for parameter in layer.parameters():
-        torch.nn.init.normal_(parameter, std=0.3)
-    x, y, gain = layer.steering(maps).unflatten(1, (9, 3)).unbind(2)
+        torch.nn.init.normal_(parameter, std=1.0)
+    x, y, gain = (layer.steering(maps) * layer.damping).unflatten(1, (9, 3)).unbind(2)
     kernel = layer.taps.weight.view(3, 3, 4, 5).permute(2, 3, 0, 1)
     offsets = torch.stack([y, x], 2).flatten(1, 2)
     expected = deform_conv2d(maps, offsets, kernel, layer.bias, padding=(1, 1), mask=gain.sigmoid())

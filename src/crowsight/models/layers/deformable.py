@@ -24,12 +24,14 @@ class DeformableConv(nn.Module):
         self.steering = nn.Conv2d(inputs, _TAPS * 3, 3, padding=1)  # x offset, y offset and gain of each tap
         for parameter in self.steering.parameters():
             nn.init.zeros_(parameter)
+        # Adam moves every weight by the learning rate. Undamped, a few steps would throw a tap off the map.
+        self.damping = (_TAPS * inputs) ** -0.5
         positions = torch.tensor([[x, y] for y in (-1.0, 0.0, 1.0) for x in (-1.0, 0.0, 1.0)])
         self.register_buffer("tap_positions", positions[..., None, None], persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
         height, width = maps.shape[2:]
-        steering = self.steering(maps).float().reshape(-1, _TAPS, 3, height, width)
+        steering = (self.steering(maps).float() * self.damping).reshape(-1, _TAPS, 3, height, width)
         offsets = (steering[:, :, :2] + self.tap_positions).reshape(-1, 2, height, width)
         x = offsets[:, 0] + torch.arange(width, device=maps.device).float()
         y = offsets[:, 1] + torch.arange(height, device=maps.device).float()[:, None]
