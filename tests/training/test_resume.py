@@ -123,6 +123,8 @@ def test_a_full_disk_keeps_the_last_checkpoint(dataset, unbroken, tmp_path):
 
 
 def test_changed_settings_or_data_are_refused(dataset, unbroken):
+    assert RunFolder(unbroken).read_record().settings["mosaic"] is False
+    write_run(dataset, unbroken, resume=True, mosaic=False, seed=0)
     with pytest.raises(crowsight.CrowsightError, match="--epochs was 3 and is now 4"):
         write_run(dataset, unbroken, resume=True, epochs=4)
     moved = replace(dataset, boxes=dataset.boxes.replace(xyxy=dataset.boxes.xyxy + 1))

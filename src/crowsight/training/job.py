@@ -143,7 +143,7 @@ def _record(settings: TrainSettings, model: str, data: TrainingData, team: Team)
     """`model` is as the user named it, so that the same command resumes: a `.cfg` is not its architecture's name."""
     versions = {name: found.version for name in _RECORDED_PACKAGES for found in distributions(name=name)}
     return RunRecord(
-        settings=msgspec.to_builtins(settings) | {"model": model},
+        settings=asdict(settings) | {"model": model},
         processes=team.size,
         data=str(data.train.source or "labels in memory"),
         fingerprint=data.fingerprint,
@@ -153,10 +153,11 @@ def _record(settings: TrainSettings, model: str, data: TrainingData, team: Team)
 
 
 def _check_same_settings(record: RunRecord, flags: Mapping[str, Any], team: Team, folder: Path) -> None:
+    stored = asdict(make_settings(TrainSettings, record.settings))
     changes = [
-        f"{flag_for(name)} was {record.settings.get(name)} and is now {value}"
+        f"{flag_for(name)} was {stored[name]} and is now {value}"
         for name, value in flags.items()
-        if name != "device" and value != record.settings.get(name)
+        if name != "device" and value != stored[name]
     ]
     if record.processes != team.size:
         changes.append(f"it ran in {record.processes} processes and now in {team.size}")
