@@ -1,3 +1,5 @@
+import time
+
 import msgspec
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from PIL import Image
 from crowsight.core.card import Resize
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
+from crowsight.inference import runtime
 from crowsight.inference.load import graph_model, live_model
 from crowsight.inference.settings import InferenceSettings
 from crowsight.inference.trace import trace_detector
@@ -92,6 +95,36 @@ def test_a_stream_keeps_its_order_past_other_sizes_and_broken_files(model, draw_
     assert [len(boxes) for boxes in results] == [0, 1, 2, 3, 4]
     with pytest.raises(CrowsightError, match=r"missing\.jpg"):
         list(model.predict_many(images))
+
+
+@pytest.mark.parametrize(
+    ("count", "fitting", "lanes"), [(1, 9, 1), (3, 9, 2), (20, 9, 6), (20, 5, 4), (20, 1, 1), (0, 9, None)]
+)
+def test_a_stream_runs_as_many_frames_side_by_side_as_fit(traced, draw_squares, rows_of, count, fitting, lanes):
+    model, seen = graph_model(traced, InferenceSettings()), set()
+    network, run = model.network, model.network._run
+    network.most_lanes, network.max_pixels = 6, fitting * 200 * 100
+    network._run = lambda *inputs, lanes: seen.add(lanes) or run(*inputs, lanes=lanes)
+    pairs = [draw_squares(200, 100, [(8 * index, 20)]) for index in range(count)]
+    for found, (_, truth) in zip(model.predict_many(image for image, _ in pairs), pairs, strict=True):
+        np.testing.assert_array_equal(rows_of(found), rows_of(truth))
+    assert seen == {lanes} - {None}
+
+
+def test_the_runtimes_first_call_runs_alone(traced, draw_squares, monkeypatch):
+    """Two first calls at once deadlock in OpenVINO's bindings, about one time in ten."""
+    model, events, infer = graph_model(traced, InferenceSettings()), [], runtime._infer
+
+    def slow_infer(*arguments):
+        events.append("start")
+        time.sleep(0.05)
+        events.append("end")
+        return infer(*arguments)
+
+    monkeypatch.setattr(runtime, "_infer", slow_infer)
+    model.network.most_lanes = 2
+    assert len(list(model.predict_many([draw_squares(200, 100, CORNERS)[0]] * 2))) == 2
+    assert events == ["start", "end", "start", "end"]
 
 
 def test_detect_returns_the_frames_with_the_models_names(model, draw_squares, tmp_path):

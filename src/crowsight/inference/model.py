@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -41,6 +43,9 @@ class _Input(NamedTuple):
     """Width and height of the original."""
 
 
+_Batch = list[_Input] | CrowsightError
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A trained detector, ready to use. `crowsight.load_model` makes one."""
@@ -54,6 +59,8 @@ class Model:
     skipper: Skipper | None = None
     path: Path | None = None
     """The file that it was loaded from."""
+    lanes: int = 1
+    """How many frames share the cores with the one that this copy of the model is searching, itself included."""
 
     def __repr__(self) -> str:
         return f"Model({self.description}, names={self.names})"
@@ -113,8 +120,13 @@ class Model:
             except CrowsightError as error:
                 return error
 
-        for batch in _batches(map_ahead(prepare, images), self.network.batch_pixels):
-            yield from [batch] if isinstance(batch, CrowsightError) else self._detect(batch, threshold)
+        rest = iter(images)
+        first = list(islice(rest, self.network.most_lanes))  # A short stream must not leave lanes idle.
+        batches = _batches(map_ahead(prepare, chain(first, rest)), self.network.batch_pixels)
+        for lanes, group in groupby(batches, partial(_lanes, self.network, len(first))):
+            detect = partial(replace(self, lanes=lanes)._outcomes, min_score=threshold)
+            run: Callable[..., Iterator[Any]] = partial(map_ahead, threads=lanes) if lanes > 1 else map
+            yield from chain.from_iterable(run(detect, group))
 
     def detect(self, dataset: Dataset, min_score: float | None = None) -> Dataset:
         """The dataset's frames with what the model finds, in its own class names, from `least_score` up."""
@@ -152,6 +164,9 @@ class Model:
         if stretch := self.resize.stretch:
             return _Input(resize(pixels, *stretch, average=False), size)
         return _Input(resize(pixels, *scaled_size(*size, self.resize.factor(*size))), size)
+
+    def _outcomes(self, batch: _Batch, min_score: float) -> Sequence[Boxes | CrowsightError]:
+        return [batch] if isinstance(batch, CrowsightError) else self._detect(batch, min_score)
 
     def _detect(self, inputs: Sequence[_Input], min_score: float) -> list[Boxes]:
         arrays = [each.pixels.array for each in inputs]
@@ -193,7 +208,7 @@ class Model:
         if self.skipper is None:
             return self._single_pass(arrays, min_score)
         (array,) = arrays
-        regions = self.skipper.regions(array, self.network.traits.size_divisor)
+        regions = self.skipper.regions(array, self.network.traits.size_divisor, self.lanes)
         if regions is None:
             return self._single_pass(arrays, min_score)
         if not regions.pixels:
@@ -210,7 +225,8 @@ class Model:
         return [boxes[images == index] for index in range(len(arrays))]
 
     def _run(self, images: np.ndarray, min_score: float) -> np.ndarray:
-        return self.network(images, min_score if self.network.traits.vote_iou is None else min(min_score, LEAST_VOTER))
+        least = min_score if self.network.traits.vote_iou is None else min(min_score, LEAST_VOTER)
+        return self.network(images, least, self.lanes)
 
     def _to_boxes(self, rows: np.ndarray, array: np.ndarray, min_score: float) -> Boxes:
         xyxy = np.clip(rows[:, :4], 0, np.array(_size(array) * 2, np.float32))
@@ -225,7 +241,7 @@ def _size(array: np.ndarray) -> tuple[int, int]:
     return array.shape[1], array.shape[0]
 
 
-def _batches(items: Iterable[_Input | CrowsightError], pixels: int) -> Iterator[list[_Input] | CrowsightError]:
+def _batches(items: Iterable[_Input | CrowsightError], pixels: int) -> Iterator[_Batch]:
     """Group neighbours of one size: padding to another would change what is found at a frame's edges."""
     batch: list[_Input] = []
     for item in items:
@@ -241,6 +257,13 @@ def _batches(items: Iterable[_Input | CrowsightError], pixels: int) -> Iterator[
             batch = []
     if batch:
         yield batch
+
+
+def _lanes(network: Network, frames: int, batch: _Batch) -> int:
+    """Frames side by side take no more memory than the largest single pass. Each count costs a compilation."""
+    if not isinstance(batch, CrowsightError):
+        frames = min(frames, network.max_pixels // math.prod(_size(batch[0].pixels.array)))
+    return frames if frames == network.most_lanes else 1 << max(frames.bit_length() - 1, 0)
 
 
 def _in_original(boxes: Boxes, source: _Input) -> Boxes:

@@ -24,9 +24,11 @@ class Network(Protocol):
     """How many pixels of small images to run at once."""
     max_pixels: int
     """A larger frame would not fit in memory, and goes through windows."""
+    most_lanes: int
+    """How many frames of a stream are best run side by side."""
 
-    def __call__(self, images: np.ndarray, min_score: float) -> np.ndarray:
-        """From uint8 images (batch, height, width, bands) to the rows of `Detector.decode`."""
+    def __call__(self, images: np.ndarray, min_score: float, lanes: int = 1) -> np.ndarray:
+        """From uint8 images (batch, height, width, bands) to the rows of `Detector.decode`, in one of `lanes`."""
 
 
 def pixels_that_fit(traits: Traits, value_bytes: int, memory_bytes: float = 1e9) -> int:

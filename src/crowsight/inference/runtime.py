@@ -6,13 +6,20 @@ import threading
 from collections import Counter
 from functools import cache
 from importlib import import_module
+from queue import SimpleQueue
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from crowsight.core.errors import CrowsightError
+
+Shape = tuple[int, ...]
+
 _CONVERTER = "openvino.tools.ovc"
 _BYTES_WORTH_COMPILING = 300e6
+_FIRST_USE = threading.Lock()
+"""OpenVINO's bindings fill tables on first use, and deadlock on the GIL if two threads get there together."""
 
 
 @cache
@@ -41,33 +48,58 @@ def _core() -> Any:
 
 
 class Runner:
-    """A serialised ONNX model, compiled for this processor. Calls from several threads take turns.
+    """A serialised ONNX model, compiled for this processor when first needed.
+
+    The cores are divided into `lanes`, each of which serves one calling thread at a time. One lane answers soonest;
+    several get more done, since no core waits for another after each layer.
 
     With `specialise`, the first input's commonest shape gets a compilation of its own. It does the same arithmetic,
     but reads the pixels where they lie, which spares an int8 network a sixth of its time.
     """
 
     def __init__(self, graph: bytes, specialise: bool = False) -> None:
-        self._graph, self._specialise = graph, specialise
-        self._general = self._compile()
-        self._special: dict[tuple[int, ...], Any] = {}
-        self._bytes_seen: Counter[tuple[int, ...]] = Counter()
-        self._turn = threading.Lock()
+        self._model, self._specialise = _core().read_model(graph), specialise
+        self._idle: dict[tuple[int, Shape | None], SimpleQueue[Any]] = {}
+        self._bytes_seen: Counter[tuple[int, Shape]] = Counter()
 
-    def __call__(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-        shape = inputs[0].shape
-        with self._turn:
-            if self._specialise and shape not in self._special:
-                self._bytes_seen[shape] += inputs[0].nbytes
-                if self._bytes_seen[shape] > _BYTES_WORTH_COMPILING:
-                    self._bytes_seen.clear()
-                    self._special = {shape: self._compile(shape)}
-            return self._special.get(shape, self._general).infer(list(inputs), share_inputs=True).to_tuple()
+    def __call__(self, *inputs: np.ndarray, lanes: int = 1) -> tuple[np.ndarray, ...]:
+        try:
+            with _FIRST_USE:
+                key = self._variant(inputs[0], lanes)
+                if (idle := self._idle.get(key)) is None:
+                    idle = self._idle[key] = self._compile(*key)
+                    return _infer(idle, inputs)
+            return _infer(idle, inputs)
+        except (RuntimeError, UnicodeDecodeError) as error:  # Its message may quote damaged bytes.
+            cause = str(error).strip().rpartition("\n")[2]
+            raise CrowsightError(f"OpenVINO cannot run this model here: {cause}. Its file may be damaged.") from error
 
-    def _compile(self, shape: tuple[int, ...] | None = None) -> Any:
-        model = _core().read_model(self._graph)
+    def _variant(self, first: np.ndarray, lanes: int) -> tuple[int, Shape | None]:
+        special = lanes, first.shape
+        self._bytes_seen[special] += first.nbytes
+        if self._specialise and self._bytes_seen[special] > _BYTES_WORTH_COMPILING:
+            self._bytes_seen.clear()
+            self._idle = {key: idle for key, idle in self._idle.items() if key[1] is None or key == special}
+            return special
+        return special if special in self._idle else (lanes, None)
+
+    def _compile(self, lanes: int, shape: Shape | None) -> SimpleQueue[Any]:
+        model = self._model.clone()
         if shape:
             model.reshape({0: list(shape)})
         # Left alone, OpenVINO picks a 16-bit type where the processor has one, and boxes are off by pixels.
-        options = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": "NO"}
-        return _core().compile_model(model, "CPU", options).create_infer_request()
+        options: dict[str, object] = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": "NO"}
+        if lanes > 1:
+            options |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": lanes}
+        compiled, idle = _core().compile_model(model, "CPU", options), SimpleQueue[Any]()
+        for _ in range(lanes):
+            idle.put(compiled.create_infer_request())
+        return idle
+
+
+def _infer(idle: SimpleQueue[Any], inputs: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+    request = idle.get()
+    try:
+        return request.infer(list(inputs), share_inputs=True).to_tuple()
+    finally:
+        idle.put(request)

@@ -18,15 +18,15 @@ class Skipper:
     def __init__(self, gate: Gate) -> None:
         self._gate, self._run = gate, Runner(gate.graph, specialise=True)
 
-    def scores(self, array: np.ndarray) -> np.ndarray:
+    def scores(self, array: np.ndarray, lanes: int = 1) -> np.ndarray:
         """One for each cell of the frame."""
-        return self._run(shrink_frame(array, self._gate.shrink, self._gate.cell)[None])[0][0]
+        return self._run(shrink_frame(array, self._gate.shrink, self._gate.cell)[None], lanes=lanes)[0][0]
 
-    def regions(self, array: np.ndarray, divisor: int) -> Regions | None:
+    def regions(self, array: np.ndarray, divisor: int, lanes: int = 1) -> Regions | None:
         """Where to look, or None if the single pass is the better way through this frame."""
         if array.shape[0] * array.shape[1] < least_pixels(self._gate.shrink):
             return None
-        return worthwhile_regions(self.scores(array), self._gate, divisor)
+        return worthwhile_regions(self.scores(array, lanes), self._gate, divisor)
 
 
 def least_pixels(shrink: int) -> int:

@@ -17,6 +17,8 @@ from crowsight.models.detector import Detector
 class TorchNetwork:
     """Runs the detector as it is, on the device where it lies."""
 
+    most_lanes = 1
+
     def __init__(self, detector: Detector, bands: int, device: torch.device, half: bool) -> None:
         self._detector, self._device, self._half = detector, device, half
         self._turn = threading.Lock()
@@ -30,7 +32,7 @@ class TorchNetwork:
         else:
             self.max_pixels, self.batch_pixels = pixels_that_fit(self.traits, 4), 1 << 19
 
-    def __call__(self, images: np.ndarray, min_score: float) -> np.ndarray:
+    def __call__(self, images: np.ndarray, min_score: float, lanes: int = 1) -> np.ndarray:
         # Pixels travel as bytes, a quarter of their size as floats, and stay channels-last.
         batch = torch.from_numpy(np.require(images, requirements="W")).to(self._device).permute(0, 3, 1, 2)
         with self._turn, _evaluating(self._detector):

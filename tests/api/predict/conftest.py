@@ -15,12 +15,12 @@ class Blobs:
     """A perfect network for bright rectangles: red is class 0 and green class 1, and brightness is the score."""
 
     traits = Traits(size_divisor=32, nms_iou=None, vote_iou=None, multiplications=1, values=1)
-    description, batch_pixels, max_pixels = "blobs", 1, 10**8
+    description, batch_pixels, max_pixels, most_lanes = "blobs", 1, 10**8, 1
 
     def __init__(self):
         self.calls, self.dies_at = 0, None
 
-    def __call__(self, images, min_score):
+    def __call__(self, images, min_score, lanes):
         if self.calls == self.dies_at:
             raise KeyboardInterrupt
         self.calls += 1
