@@ -1,7 +1,8 @@
 """The one box type."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
+from operator import itemgetter, methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -66,13 +67,18 @@ class Boxes:
     def __getitem__(self, rows: int | slice | np.ndarray | list[int]) -> Self:
         if isinstance(rows, int | np.integer):
             rows = [rows]
+        elif isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == (len(self),):
+            rows = np.flatnonzero(rows)
+        # For rows of several values, `take` is several times as fast as indexing.
+        is_indices = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+        pick: Callable[[np.ndarray], np.ndarray] = methodcaller("take", rows, 0) if is_indices else itemgetter(rows)
         return type(self)(
-            self.xyxy[rows],
-            self.labels[rows],
-            self.scores[rows],
+            pick(self.xyxy),
+            pick(self.labels),
+            pick(self.scores),
             names=self.names,
-            ignore=self.ignore[rows],
-            columns={name: values[rows] for name, values in self.columns.items()},
+            ignore=pick(self.ignore),
+            columns={name: pick(values) for name, values in self.columns.items()},
         )
 
     def __repr__(self) -> str:

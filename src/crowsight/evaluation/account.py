@@ -1,12 +1,13 @@
 """Everything that is known about one detector on one dataset. Each part is computed when first asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from crowsight.core.threads import map_ahead
 from crowsight.evaluation.bands import (
     USUAL_COLUMNS,
     Band,
@@ -18,11 +19,13 @@ from crowsight.evaluation.bands import (
 )
 from crowsight.evaluation.counts import Counts
 from crowsight.evaluation.matching import Matching
-from crowsight.evaluation.score import Scores, Tally
+from crowsight.evaluation.score import Scores, Tally, scoring_threads
 from crowsight.evaluation.slots import Slots
 from crowsight.evaluation.thresholds import Sweep
 from crowsight.evaluation.tide import ERROR_TYPES, TOTALS, Tide
 
+T = TypeVar("T")
+R = TypeVar("R")
 _RECALL_CAPS = (1, 10, 100, 500)
 
 
@@ -58,11 +61,10 @@ class Evaluation:
     def recall_by_cap(self) -> dict[str, float]:
         """AR with at most 1, 10, 100 and 500 detections, as far as the cap allows."""
         matching, cap = self.matching, self.max_detections or np.inf
-        return {
-            f"AR{each}": self.AR if each == cap else Tally(matching, matching.matches_within(each)).mean().AR
-            for each in _RECALL_CAPS
-            if each <= cap
-        }
+        return _each(
+            lambda most: self.AR if most == cap else Tally(matching, matching.matches_within(most)).mean().AR,
+            {f"AR{most}": most for most in _RECALL_CAPS if most <= cap},
+        )
 
     @cached_property
     def size_bands(self) -> dict[str, Band]:
@@ -71,12 +73,12 @@ class Evaluation:
     @cached_property
     def by_size(self) -> dict[str, dict[str, Any]]:
         """By the side of a square of the same area, in pixels."""
-        return {name: self._band_scores(band) for name, band in self.size_bands.items()}
+        return _each(self._band_scores, self.size_bands)
 
     @cached_property
     def by_relative_size(self) -> dict[str, dict[str, Any]]:
         """By the share of the image that a box covers."""
-        return {band.name: self._band_scores(band) for band in relative_bands(self.matching)}
+        return _each(self._band_scores, {band.name: band for band in relative_bands(self.matching)})
 
     @cached_property
     def by_column(self) -> dict[str, dict[str, dict[str, Any]]]:
@@ -85,7 +87,7 @@ class Evaluation:
         columns = dict.fromkeys([*self._columns, *(column for column in USUAL_COLUMNS if column in known)])
         groups = {column: list(column_bands(self.matching, column)) for column in columns}
         return {
-            column: {band.name: self._band_scores(band) for band in bands}
+            column: _each(self._band_scores, {band.name: band for band in bands})
             for column, bands in groups.items()
             if column in self._columns or sum(band.objects[self.matching.counted].any() for band in bands) > 1
         }
@@ -107,7 +109,7 @@ class Evaluation:
     @cached_property
     def tide_by_size(self) -> dict[str, dict[str, float]]:
         """The overall AP50 gained by fixing only the errors of one size."""
-        return {name: self.errors.gains(band) for name, band in self.size_bands.items()}
+        return _each(self.errors.gains, self.size_bands)
 
     @cached_property
     def sweep(self) -> Sweep:
@@ -170,3 +172,7 @@ class Evaluation:
                 for frame, objects, found in images
             ],
         }
+
+
+def _each(function: Callable[[T], R], parts: Mapping[str, T]) -> dict[str, R]:
+    return dict(zip(parts, map_ahead(function, parts.values(), scoring_threads()), strict=True))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from crowsight.core.progress import track
+from crowsight.core.threads import map_ahead
 from crowsight.evaluation.account import Evaluation
-from crowsight.evaluation.score import Tally
+from crowsight.evaluation.score import Tally, scoring_threads
 
 METRICS = ("AP", "AP50")
 FEWEST_IMAGES = 5
@@ -36,11 +37,10 @@ class Comparison:
         self.evaluations, self.resamples = tuple(evaluations), resamples
         self.images = len(evaluations[0].matching.truth)
         random = np.random.default_rng(seed)
-        draws = []
-        for _ in track(range(resamples), "Resampling", resamples, "resamples"):
-            repeats = np.bincount(random.integers(self.images, size=self.images), minlength=self.images)
-            draws.append([_resampled(evaluation, repeats) for evaluation in evaluations])
-        self._draws = np.array(draws)  # (resamples, detectors, metrics)
+        picks = (random.integers(self.images, size=self.images) for _ in range(resamples))
+        draws = map_ahead(lambda images: [_resampled(each, images) for each in evaluations], picks, scoring_threads())
+        self._draws = np.array(list(track(draws, "Resampling", resamples, "resamples")))
+        """Shape (resamples, detectors, metrics)."""
         self.differences = [
             self._difference(later, earlier, metric)
             for earlier in range(len(evaluations))
@@ -70,7 +70,7 @@ class Comparison:
         return Difference(one.name, other.name, name, gap, low, high, p_value, is_real)
 
 
-def _resampled(evaluation: Evaluation, repeats: np.ndarray) -> list[float]:
-    matching = evaluation.matching
+def _resampled(evaluation: Evaluation, images: np.ndarray) -> list[float]:
+    matching, repeats = evaluation.matching, np.bincount(images, minlength=len(images))
     scores = Tally(matching, None, repeats[matching.objects.frame], repeats[matching.detections.frame]).mean()
     return [getattr(scores, metric) for metric in METRICS]

@@ -10,6 +10,7 @@ from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError, check_choice
 from crowsight.core.files import atomic_folder, check_free
 from crowsight.core.progress import log, track
+from crowsight.core.threads import map_ahead
 from crowsight.formats.assemble import require_pixels
 from crowsight.formats.losses import losses
 from crowsight.formats.registry import FORMATS, WRITABLE, Writer
@@ -117,15 +118,15 @@ def _safe(part: str) -> str:
 
 
 def _copy_images(frames: Sequence[Frame], paths: Sequence[Path]) -> list[str]:
-    for frame, path in track(zip(frames, paths, strict=True), "Copying images", len(frames)):
+    for frame in frames:
         if frame.origin is not None:
             raise CrowsightError(f"{frame.file_name} is a block of a raster. Cut it out with `crowsight tile`.")
         if frame.path and frame.path.suffix.lower() == ".vrt":
             raise CrowsightError(
                 f"{frame.path} only points to other files. Save it as a GeoTIFF, or use `crowsight tile`."
             )
-        if frame.path:
-            shutil.copyfile(frame.path, path)
+    pairs = [(frame.path, path) for frame, path in zip(frames, paths, strict=True) if frame.path]
+    list(track(map_ahead(lambda pair: shutil.copyfile(*pair), pairs, ahead=64), "Copying images", len(pairs)))
     missing = [frame.file_name for frame in frames if not frame.path]
     return (
         [f"{len(missing):,} images were not found, such as {missing[0]}; their labels were written."] if missing else []

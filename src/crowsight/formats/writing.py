@@ -45,8 +45,12 @@ def rounded(values: np.ndarray) -> np.ndarray:
 
 def as_text(values: np.ndarray, separator: str) -> list[str]:
     """A line a row; whole numbers have no decimals, as many readers expect."""
-    pattern = separator.join(["%.12g"] * values.shape[1])
-    return [pattern % tuple(row) for row in rounded(values).tolist()]
+    return as_lines(separator.join(["%.12g"] * values.shape[1]), rounded(values))
+
+
+def as_lines(pattern: str, values: np.ndarray) -> list[str]:
+    # A list for each row would keep the garbage collector busier than the formatting.
+    return [pattern % row for row in zip(*values.T.tolist(), strict=True)]
 
 
 def as_xywh(xyxy: np.ndarray) -> np.ndarray:

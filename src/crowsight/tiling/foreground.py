@@ -1,30 +1,36 @@
 """The foreground ratio: the union of the labelled boxes over all pixels, pooled across images."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from crowsight.core.dataset import Dataset
 from crowsight.core.geometry import area, expand_ranges
+from crowsight.core.threads import map_ahead
 from crowsight.tiling.pieces import ROWS_AT_ONCE, batches, cut_samples
 from crowsight.tiling.plan import Plan
+
+_THREADS = 2
+"""As many as one thread that cuts the boxes keeps busy."""
 
 
 def dataset_ratio(dataset: Dataset) -> float:
     """The foreground ratio of the frames as they are. Frames of unknown size do not count."""
     objects = dataset.select_boxes(dataset.boxes.is_object)
-    covered = 0.0
-    for start, stop in batches(np.diff(objects.offsets)):
-        rows = slice(objects.offsets[start], objects.offsets[stop])
-        frames = objects.frame_index[rows]
-        covered += union_area(np.clip(objects.boxes.xyxy[rows], 0, np.tile(dataset.sizes[frames], 2)), frames)
+    runs = (slice(*objects.offsets[[start, stop]]) for start, stop in batches(np.diff(objects.offsets)))
+    parts = ((objects.boxes.xyxy[rows], objects.frame_index[rows]) for rows in runs)
+    covered = _covered((np.clip(xyxy, 0, np.tile(dataset.sizes[frames], 2)), frames) for xyxy, frames in parts)
     return covered / max(float(dataset.sizes.prod(axis=1, dtype=float).sum()), 1)
 
 
 def plan_ratio(plan: Plan) -> float:
     """The foreground ratio of a plan's samples, tiles and whole frames together."""
-    covered = 0.0
-    for boxes, samples in cut_samples(plan):
-        covered += union_area(boxes.xyxy[boxes.is_object], samples[boxes.is_object])
+    covered = _covered((boxes.xyxy[boxes.is_object], samples[boxes.is_object]) for boxes, samples in cut_samples(plan))
     return covered / max(float(plan.sides.prod(axis=1, dtype=float).sum()), 1)
+
+
+def _covered(parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> float:
+    return sum(map_ahead(lambda part: union_area(*part), parts, _THREADS))
 
 
 def union_area(xyxy: np.ndarray, images: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """Writing COCO: `annotations/instances_SPLIT.json`, and a folder of images a split."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,21 @@ from crowsight.formats.xywh import from_xywh
 IMAGE_FOLDER = "{split_or_images}"
 KEEPS_SUBFOLDERS = True
 HOLDS = frozenset({"crowd", "difficult", "region", "score", "id", "size", "meta", "occlusion", "truncation"})
+_ROWS_AT_ONCE = 4096
+_KINDS = np.array([kind.name.lower() if kind > Ignore.CROWD else None for kind in Ignore], object)
+
+
+class _Annotation(msgspec.Struct, omit_defaults=True, gc=False):
+    id: int | str
+    image_id: int | str
+    category_id: int | str
+    bbox: list[float]
+    area: float
+    iscrowd: int
+    ignore_kind: str | None = None
+    occlusion: float | None = None
+    truncation: float | None = None
+    score: float | None = None
 
 
 def write(dataset: Dataset, folder: Path) -> list[str]:
@@ -35,7 +50,7 @@ def write(dataset: Dataset, folder: Path) -> list[str]:
             "licenses": [],
             "categories": categories,
             "images": [_image(frame, id) for frame, id in zip(part.frames, image_ids, strict=True)],
-            "annotations": [msgspec.Raw(encoder.encode(annotation)) for annotation in annotations],
+            "annotations": [msgspec.Raw(encoder.encode(batch)[1:-1]) for batch in annotations],
         }
         name = f"instances_{split}.json" if split else "instances.json"
         (folder / "annotations" / name).write_bytes(encoder.encode(document))
@@ -60,7 +75,8 @@ def _image(frame: Frame, id: int | str) -> dict[str, Any]:
     return image | {"meta": meta} if meta else image
 
 
-def _annotations(part: Dataset, image_ids: Sequence[Any], category_ids: Sequence[Any]) -> Iterator[dict[str, Any]]:
+def _annotations(part: Dataset, image_ids: Sequence[Any], category_ids: Sequence[Any]) -> Iterator[list[_Annotation]]:
+    """In batches, so that few are Python objects at a time."""
     boxes = part.boxes
     xywh = as_xywh(boxes.xyxy)
     area = rounded(xywh[:, 2].clip(0) * xywh[:, 3].clip(0))
@@ -69,22 +85,18 @@ def _annotations(part: Dataset, image_ids: Sequence[Any], category_ids: Sequence
     unmoved = (from_xywh(stated).astype(np.float32) == boxes.xyxy).all(axis=1)
     xywh = np.where(unmoved[:, None], stated, xywh)
     area = np.where(unmoved | ("xywh" not in boxes.columns), boxes.columns.get("area", area), area)
-    ids = _unique(boxes.columns["id"].tolist() if "id" in boxes.columns else [None] * len(boxes))
-    extras: dict[str, list] = {
-        key: boxes.columns[key].tolist() for key in ("occlusion", "truncation") if key in boxes.columns
-    }
-    if (boxes.scores != 1).any():
-        extras["score"] = boxes.scores.astype(float).round(6).tolist()
-    rows = zip(part.frame_index.tolist(), boxes.labels.tolist(), boxes.ignore.tolist(), area.tolist(), strict=True)
-    for row, (frame, label, ignore, box_area) in enumerate(rows):
-        annotation = {
-            "id": ids[row],
-            "image_id": image_ids[frame],
-            "category_id": category_ids[label],
-            "bbox": xywh[row].tolist(),
-            "area": box_area,
-            "iscrowd": int(ignore != Ignore.NONE),
-        }
-        if ignore > Ignore.CROWD:
-            annotation["ignore_kind"] = Ignore(ignore).name.lower()
-        yield annotation | {key: values[row] for key, values in extras.items()}
+    columns = (
+        np.array(_unique(boxes.columns["id"].tolist() if "id" in boxes.columns else [None] * len(boxes)), object),
+        np.array(image_ids, object)[part.frame_index],
+        np.array(category_ids, object)[boxes.labels],
+        xywh,
+        area,
+        (~boxes.is_object).astype(int),
+        _KINDS[boxes.ignore],
+        boxes.columns.get("occlusion"),
+        boxes.columns.get("truncation"),
+        boxes.scores.astype(float).round(6) if (boxes.scores != 1).any() else None,
+    )
+    for start in range(0, len(boxes), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        yield list(map(_Annotation, *(repeat(None) if each is None else each[rows].tolist() for each in columns)))

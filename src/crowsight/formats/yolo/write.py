@@ -9,7 +9,7 @@ from crowsight.core.dataset import Dataset
 from crowsight.core.errors import CrowsightError
 from crowsight.core.geometry import centres_of
 from crowsight.formats.assemble import is_in_fractions
-from crowsight.formats.writing import by_frame, write_labels
+from crowsight.formats.writing import as_lines, by_frame, write_labels
 
 IMAGE_FOLDER = "images/{split}"
 KEEPS_SUBFOLDERS = False
@@ -23,8 +23,7 @@ def write(dataset: Dataset, folder: Path) -> list[str]:
     inside = corners.clip(0, 1)
     usable = np.all((corners[:, :2] <= corners[:, 2:]) & (corners[:, :2] <= 1) & (corners[:, 2:] >= 0), axis=1)
     centres_and_sides = np.hstack([centres_of(inside), inside[:, 2:] - inside[:, :2]])
-    rows = zip(objects.boxes.labels[usable].tolist(), centres_and_sides[usable].tolist(), strict=True)
-    lines = [f"{label} {x:.8f} {y:.8f} {width:.8f} {height:.8f}\n" for label, (x, y, width, height) in rows]
+    lines = as_lines("%d %.8f %.8f %.8f %.8f\n", np.column_stack([objects.boxes.labels, centres_and_sides])[usable])
     for frame, text in by_frame(objects.select_boxes(usable), lines):
         write_labels(folder / "labels" / frame.split, frame, ".txt", text)
 
