@@ -42,7 +42,7 @@ def peer(data: Path, out: Path, minutes: float, seed: int) -> dict[str, float]:
         train = dataset.split("train")
         save_dataset(train.select_boxes(train.boxes.is_object), out / "coco", overwrite=True)
         slices = yolo26.write_slices(out / "coco/annotations/instances_train.json", out / "coco/train", out / "slices")
-        yolo26.train(slices, out, minutes, seed)
+        yolo26.train(slices, out, seed, time=minutes / 60)
     val = dataset.split("val")
     ways = [crowsight.evaluate(val, detect(weights, val), protocol="coco") for detect in yolo26.WAYS_TO_DETECT]
     print("The peer's AP on whole frames and on slices:", *(f"{scores.AP:.3f}" for scores in ways), file=sys.stderr)

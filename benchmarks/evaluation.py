@@ -27,20 +27,22 @@ FRAME = 1360, 765
 OWN_FORMAT = {"coco": "coco", "voc": "voc", "voc07": "voc", "visdrone": "visdrone", "dota": "dota"}
 
 
-def made_up_results(truth: crowsight.Dataset) -> Iterator[tuple[crowsight.Frame, crowsight.Boxes]]:
+def made_up_results(
+    truth: crowsight.Dataset, count: int = DETECTIONS, seed: int = 0
+) -> Iterator[tuple[crowsight.Frame, crowsight.Boxes]]:
     """Like a detector at a low threshold: three in five boxes lie around objects, and tighter ones score higher."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for frame, boxes in truth:
         objects = boxes[boxes.is_object]
-        chosen = objects[random.integers(len(objects), size=DETECTIONS)]
-        looseness = random.uniform(0.02, 0.4, DETECTIONS)
-        xyxy = chosen.xyxy + random.normal(size=(DETECTIONS, 4)) * looseness[:, None] * np.tile(chosen.sides, 2)
-        astray = random.random(DETECTIONS) < 0.4
+        chosen = objects[random.integers(len(objects), size=count)]
+        looseness = random.uniform(0.02, 0.4, count)
+        xyxy = chosen.xyxy + random.normal(size=(count, 4)) * looseness[:, None] * np.tile(chosen.sides, 2)
+        astray = random.random(count) < 0.4
         xyxy[astray] += np.tile(random.uniform(0, FRAME, (astray.sum(), 2)) - xyxy[astray, :2], 2)
         xyxy[:, 2:] = np.maximum(xyxy[:, 2:], xyxy[:, :2] + 1)
-        wrong = random.random(DETECTIONS) < 0.15
-        labels = np.where(wrong, random.integers(len(truth.names), size=DETECTIONS), chosen.labels)
-        scores = random.random(DETECTIONS) * np.where(astray, 0.3, 1 - 2 * looseness)
+        wrong = random.random(count) < 0.15
+        labels = np.where(wrong, random.integers(len(truth.names), size=count), chosen.labels)
+        scores = random.random(count) * np.where(astray, 0.3, 1 - 2 * looseness)
         yield frame, crowsight.Boxes(xyxy, labels, scores, names=truth.names)
 
 

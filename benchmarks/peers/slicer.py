@@ -11,7 +11,7 @@ import supervision
 from ultralytics import YOLO
 
 
-def export_int8(weights: Path, side: int, calibration: Sequence[Path]) -> Path:
+def export_int8(weights: Path, side: int | tuple[int, int], calibration: Sequence[Path]) -> Path:
     """OpenVINO int8 at a fixed size, the fastest that Ultralytics offers on a CPU. It is kept beside the weights."""
     folder = weights.with_name(f"slicer-{side}")
     if not (export := folder / f"{weights.stem}_int8_openvino_model").exists():

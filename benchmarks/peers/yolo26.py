@@ -49,13 +49,12 @@ def write_slices(annotations: Path, images: Path, out: Path) -> Path:
     return config
 
 
-def train(data: Path, out: Path, minutes: float, seed: int) -> Path:
-    """Train for the given time, with slicing and start-up not counted, and return the weights."""
+def train(data: Path, out: Path, seed: int, **budget: float) -> Path:
+    """Train for some `epochs`, or for a `time` in hours that leaves start-up out. Returns the weights."""
     model = YOLO("yolo26n.yaml")
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(os.cpu_count()))
     model.train(
         data=str(data),
-        time=minutes / 60,
         imgsz=SLICE,
         batch=16,
         nbs=16,
@@ -69,6 +68,7 @@ def train(data: Path, out: Path, minutes: float, seed: int) -> Path:
         project=str(out),
         name="yolo26n",
         exist_ok=True,
+        **budget,
     )
     return out / "yolo26n" / "weights" / "last.pt"
 

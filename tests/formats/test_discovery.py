@@ -101,7 +101,7 @@ def test_ambiguity_names_the_candidates(folder, coco):
 
 
 def test_a_folder_of_one_split_s_images_points_to_the_dataset(folder):
-    with pytest.raises(CrowsightError, match="its val split, name .*my data é"):
+    with pytest.raises(CrowsightError, match=r"its val split, name .*my data é"):
         load_dataset(folder({"val/1.jpg": None}) / "val")
 
 
