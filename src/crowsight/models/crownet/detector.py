@@ -24,7 +24,6 @@ class CrowNet(Detector):
         "learning_rate": 6e-3,
         "weight_decay": 0.15,
         "average": False,
-        "balance_classes": True,
         "tile_size": 160,
     }
 
