@@ -19,7 +19,6 @@ ARMS = {
     "oil": ("oil", 10),
     "oil-3-minutes": ("oil", 3),
     "hit-uav": ("hit-uav", 10),
-    "drone-cars": ("drone-cars", 3),
     "large-objects": ("scenes", 3),
     "peer-oil": ("oil", 10),
     "peer-hit-uav": ("hit-uav", 10),

@@ -1,4 +1,5 @@
 import time
+import weakref
 
 import msgspec
 import numpy as np
@@ -98,7 +99,7 @@ def test_a_stream_keeps_its_order_past_other_sizes_and_broken_files(model, draw_
 
 
 @pytest.mark.parametrize(
-    ("count", "fitting", "lanes"), [(1, 9, 1), (3, 9, 2), (20, 9, 6), (20, 5, 4), (20, 1, 1), (0, 9, None)]
+    ("count", "fitting", "lanes"), [(1, 9, 1), (5, 9, 1), (20, 9, 6), (20, 5, 3), (20, 1, 1), (0, 9, None)]
 )
 def test_a_stream_runs_as_many_frames_side_by_side_as_fit(traced, draw_squares, rows_of, count, fitting, lanes):
     model, seen = graph_model(traced, InferenceSettings()), set()
@@ -109,6 +110,33 @@ def test_a_stream_runs_as_many_frames_side_by_side_as_fit(traced, draw_squares, 
     for found, (_, truth) in zip(model.predict_many(image for image, _ in pairs), pairs, strict=True):
         np.testing.assert_array_equal(rows_of(found), rows_of(truth))
     assert seen == {lanes} - {None}
+
+
+def test_a_long_stream_lets_go_of_its_frames_and_of_spare_compilations(traced, draw_squares):
+    model, frames = graph_model(traced, InferenceSettings()), []
+    model.network.most_lanes, model.network.max_pixels = 4, 4 * 200 * 100
+
+    def stream():
+        for width in [200] * 8 + [400] * 60:
+            image = draw_squares(width, 100, CORNERS)[0]
+            frames.append(weakref.ref(image))
+            yield image
+
+    results = model.predict_many(stream())
+    assert [len(next(results)) for _ in range(40)] == [4] * 40
+    assert not any(frame() is not None for frame in frames[:30])
+    assert list(model.network._run._idle) == [(2, None)]
+
+
+def test_a_source_that_fails_loses_no_result_before_it(traced, draw_squares):
+    def stream():
+        yield from [draw_squares(200, 100, CORNERS)[0]] * 20
+        raise OSError("the camera is gone")
+
+    model, counts = graph_model(traced, InferenceSettings()), []
+    with pytest.raises(OSError, match="camera"):
+        counts += (len(boxes) for boxes in model.predict_many(stream()))
+    assert counts == [4] * 20
 
 
 def test_the_runtimes_first_call_runs_alone(traced, draw_squares, monkeypatch):

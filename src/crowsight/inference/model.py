@@ -1,10 +1,12 @@
 """From an image to its boxes."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -120,13 +122,11 @@ class Model:
             except CrowsightError as error:
                 return error
 
-        rest = iter(images)
-        first = list(islice(rest, self.network.most_lanes))  # A short stream must not leave lanes idle.
-        batches = _batches(map_ahead(prepare, chain(first, rest)), self.network.batch_pixels)
-        for lanes, group in groupby(batches, partial(_lanes, self.network, len(first))):
+        batches = _batches(map_ahead(prepare, images), self.network.batch_pixels)
+        for lanes, group in groupby(_with_lanes(batches, self.network), itemgetter(0)):
             detect = partial(replace(self, lanes=lanes)._outcomes, min_score=threshold)
             run: Callable[..., Iterator[Any]] = partial(map_ahead, threads=lanes) if lanes > 1 else map
-            yield from chain.from_iterable(run(detect, group))
+            yield from chain.from_iterable(run(detect, (batch for _, batch in group)))
 
     def detect(self, dataset: Dataset, min_score: float | None = None) -> Dataset:
         """The dataset's frames with what the model finds, in its own class names, from `least_score` up."""
@@ -259,11 +259,18 @@ def _batches(items: Iterable[_Input | CrowsightError], pixels: int) -> Iterator[
         yield batch
 
 
-def _lanes(network: Network, frames: int, batch: _Batch) -> int:
-    """Frames side by side take no more memory than the largest single pass. Each count costs a compilation."""
-    if not isinstance(batch, CrowsightError):
-        frames = min(frames, network.max_pixels // math.prod(_size(batch[0].pixels.array)))
-    return frames if frames == network.most_lanes else 1 << max(frames.bit_length() - 1, 0)
+def _with_lanes(batches: Iterator[_Batch], network: Network) -> Iterator[tuple[int, _Batch]]:
+    """How many frames to run side by side. Together they take no more memory than the largest single pass.
+
+    Each count costs a compilation, so it only ever falls, and by halves.
+    """
+    first = deque(islice(batches, network.most_lanes))
+    lanes = network.most_lanes if len(first) == network.most_lanes else 1  # A short stream would leave lanes idle.
+    for batch in chain((first.popleft() for _ in range(len(first))), batches):
+        pixels = 0 if isinstance(batch, CrowsightError) else math.prod(_size(batch[0].pixels.array))
+        while lanes > 1 and lanes * pixels > network.max_pixels:
+            lanes //= 2
+        yield lanes, batch
 
 
 def _in_original(boxes: Boxes, source: _Input) -> Boxes:

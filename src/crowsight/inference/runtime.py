@@ -15,6 +15,8 @@ import numpy as np
 from crowsight.core.errors import CrowsightError
 
 Shape = tuple[int, ...]
+_Variant = tuple[int, Shape | None]
+"""Of a compilation: its lanes, and the one shape that it takes, if it is special."""
 
 _CONVERTER = "openvino.tools.ovc"
 _BYTES_WORTH_COMPILING = 300e6
@@ -59,14 +61,15 @@ class Runner:
 
     def __init__(self, graph: bytes, specialise: bool = False) -> None:
         self._model, self._specialise = _core().read_model(graph), specialise
-        self._idle: dict[tuple[int, Shape | None], SimpleQueue[Any]] = {}
-        self._bytes_seen: Counter[tuple[int, Shape]] = Counter()
+        self._idle: dict[_Variant, SimpleQueue[Any]] = {}
+        self._bytes_seen: Counter[_Variant] = Counter()
 
     def __call__(self, *inputs: np.ndarray, lanes: int = 1) -> tuple[np.ndarray, ...]:
         try:
             with _FIRST_USE:
                 key = self._variant(inputs[0], lanes)
                 if (idle := self._idle.get(key)) is None:
+                    self._idle = {old: idle for old, idle in self._idle.items() if _stays_beside(old, key)}
                     idle = self._idle[key] = self._compile(*key)
                     return _infer(idle, inputs)
             return _infer(idle, inputs)
@@ -74,12 +77,11 @@ class Runner:
             cause = str(error).strip().rpartition("\n")[2]
             raise CrowsightError(f"OpenVINO cannot run this model here: {cause}. Its file may be damaged.") from error
 
-    def _variant(self, first: np.ndarray, lanes: int) -> tuple[int, Shape | None]:
+    def _variant(self, first: np.ndarray, lanes: int) -> _Variant:
         special = lanes, first.shape
         self._bytes_seen[special] += first.nbytes
         if self._specialise and self._bytes_seen[special] > _BYTES_WORTH_COMPILING:
             self._bytes_seen.clear()
-            self._idle = {key: idle for key, idle in self._idle.items() if key[1] is None or key == special}
             return special
         return special if special in self._idle else (lanes, None)
 
@@ -95,6 +97,12 @@ class Runner:
         for _ in range(lanes):
             idle.put(compiled.create_infer_request())
         return idle
+
+
+def _stays_beside(old: _Variant, new: _Variant) -> bool:
+    """Each compilation holds its own buffers. One special shape is kept, and one count of lanes besides 1."""
+    (old_lanes, old_shape), (lanes, shape) = old, new
+    return not (old_shape and shape) and (1 in (old_lanes, lanes) or old_lanes == lanes)
 
 
 def _infer(idle: SimpleQueue[Any], inputs: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:

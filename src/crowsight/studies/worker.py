@@ -107,8 +107,9 @@ def _scores(evaluation: Evaluation) -> dict[str, dict[str, float | None]]:
 
 
 def _frames_a_second(model: Model, truth: Dataset) -> float:
-    """From files to boxes, at the model's own threshold. Scoring has warmed it up."""
+    """From files to boxes, at the model's own threshold."""
     sample = truth.select(np.arange(min(len(truth), _TIMED_FRAMES)))
+    model.detect(sample, model.card.score_threshold)  # So few frames may need a compilation of their own.
     started = time.perf_counter()
     model.detect(sample, model.card.score_threshold)
     return len(sample) / (time.perf_counter() - started)

@@ -20,6 +20,11 @@ class FrameCache:
         self._held: OrderedDict[int, Future[Pixels]] = OrderedDict()
         self._lock = Lock()
 
+    def clear(self) -> None:
+        with self._lock:
+            self._free += self._bytes[list(self._held)].sum()
+            self._held.clear()
+
     def __getitem__(self, frame: int) -> Pixels:
         with self._lock:
             missing = frame not in self._held

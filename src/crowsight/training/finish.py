@@ -31,6 +31,7 @@ from crowsight.training.trial import MOST_AP_LOST, Trial
 
 _GATE_STEPS_A_SECOND = 100
 _LONGEST_GATE_SECONDS = 120
+_GATE_COMPILING_SECONDS = 2
 _CALIBRATION_FRAMES = 12
 _TILES_A_FRAME = 4
 _LARGEST_TILE = 256
@@ -89,7 +90,11 @@ def finish_seconds(detector: Detector, card: ModelCard, plan: Plan, val: Dataset
     trial = _trial(traits, plan, val, 0, seconds)
     exporting = 1.5 + traits.multiplications * 5e-5
     may_skip = trial.tiles is None and not reason_not_to_skip(plan, trial.truth, trial.truth.boxes.is_object)
-    return exporting + trial.pixels * _seconds_a_pixel(traits) + may_skip * _gate_seconds(seconds)
+    return (
+        exporting
+        + trial.pixels * _seconds_a_pixel(traits)
+        + may_skip * (_gate_seconds(seconds) + _GATE_COMPILING_SECONDS)
+    )
 
 
 def _seconds_a_pixel(traits: Traits) -> float:

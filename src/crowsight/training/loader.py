@@ -36,7 +36,7 @@ class Loader:
     def __init__(self, plan: Plan, settings: TrainSettings, divisor: int, pin_memory: bool = False) -> None:
         self.plan = plan
         self._settings, self._divisor, self._pin_memory = settings, divisor, pin_memory
-        self._cache = FrameCache(plan, settings.memory * 1e9)
+        self.cache = FrameCache(plan, settings.memory * 1e9)
         self._repeats = repeat_factors(plan) if settings.balance_classes else np.ones(0)
 
     def epoch(self, number: int) -> list[BatchOrder]:
@@ -76,7 +76,7 @@ class Loader:
             origins = rng.integers(0, frame_sides - sides, endpoint=True)
             windows = np.hstack([origins, origins + sides])
         frames = (
-            resize(self._cache[frame], *size)
+            resize(self.cache[frame], *size)
             for frame, size in zip(plan.frame_index[samples].tolist(), frame_sides.tolist(), strict=True)
         )
         transforms = random_transforms(windows, frame_sides, augmentation, rng)

@@ -70,6 +70,7 @@ class Trainer:
         if self.settings.minutes and state.steps < _SLOW_FIRST_STEPS:
             log.warning("Only %d step(s) fitted in the time, too few to learn from. Raise --minutes.", state.steps)
         if self.settings.fast_path:
+            self.loader.cache.clear()  # Building it takes memory of its own.
             self.team.follow_leader(self._build_fast_path)
         self.team.follow_leader(self.folder.mark_finished)
 
