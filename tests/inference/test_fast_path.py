@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ import crowsight
 from crowsight.core.boxes import Boxes
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.core.errors import CrowsightError
+from crowsight.core.geometry import iou
 from crowsight.inference import runtime
 from crowsight.inference.export import export_model
 from crowsight.inference.load import load_model
@@ -148,6 +150,28 @@ def test_voting_averages_only_close_confident_boxes_of_one_class():
     xyxy = [[0, 0, 10, 10], [1, 0, 11, 10], [0, 1, 10, 11], [2, 0, 12, 10], [6, 0, 16, 10]]
     candidates = Boxes(xyxy, [0, 0, 1, 0, 0], [0.8, 0.4, 0.8, 0.1, 0.7], names="ab")
     np.testing.assert_allclose(vote(candidates[0], candidates, 0.6).xyxy, [[0.2, 0, 10.2, 10]], atol=1e-6)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.3, 0.6, 0.9]))
+def test_voting_equals_trying_every_pair(seed, min_iou):
+    random = np.random.default_rng(seed)
+    corners = random.uniform(0, 12, (80, 2))
+    xyxy = np.hstack([corners, corners + random.uniform(2, 40, (80, 2))])
+    boxes = Boxes(xyxy, random.integers(2, size=80), random.uniform(0.2, 1, 80), names="ab")
+    close = (iou(boxes.xyxy[:9, None], boxes.xyxy) > min_iou) & (boxes.labels[:9, None] == boxes.labels)
+    weights = close * boxes.scores**2
+    expected = weights @ boxes.xyxy / weights.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(vote(boxes[:9], boxes, min_iou).xyxy, expected, atol=1e-3)
+
+
+def test_voting_on_a_pile_takes_memory_by_its_boxes_not_its_pairs():
+    pile = Boxes(np.random.default_rng(0).uniform(0, 5, (4000, 4)) + np.array([0, 0, 100, 100]), names="a")
+    tracemalloc.start()
+    placed = vote(pile[0], pile, 0.6)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(placed.xyxy[0], pile.xyxy.mean(axis=0), atol=0.01)
+    assert peak < 1000 * len(pile)
 
 
 def test_a_tile_size_alone_is_not_ignored(model_file):

@@ -121,7 +121,7 @@ def test_data_ten_times_the_memory_is_decoded_once_and_stays_mixed(monkeypatch):
     orders = loader.epoch(0)
     assert sum(len(batch.images) for batch in loader.stream(orders, threads=2)) == len(loader.plan)
     assert len(decoded) == 300 and sum(decoded.values()) <= 303
-    assert len(loader._cache._held) <= 30
+    assert len(loader.cache._held) <= 30
     assert np.mean([len(set(loader.plan.frame_index[order.samples])) for order in orders]) > 5.5
 
 
