@@ -55,10 +55,10 @@ def oil(arguments: argparse.Namespace) -> None:
     options = {"default": {}, "--no-skip": {"skip": False}, "--no-skip, float": {"skip": False, "precision": "float"}}
     models = {name: crowsight.load_model(arguments.model, **settings) for name, settings in options.items()}
     single = milliseconds({name: one_by_one(model.predict) for name, model in models.items()}, paths)
-    stream = milliseconds({name: streamed(model) for name, model in models.items()}, paths)
+    stream = milliseconds({name: streamed(model) for name, model in models.items()}, paths * 3)
     rows = [[name, single[name], stream[name], score(truth, model.detect(truth)).AP] for name, model in models.items()]
     rows.append(
-        ["decoding alone", *milliseconds({"1": one_by_one(read_image), "2": decoded_ahead}, paths).values(), ""]
+        ["decoding alone", *milliseconds({"1": one_by_one(read_image), "2": decoded_ahead}, paths * 3).values(), ""]
     )
     if arguments.peer:
         from peers import yolo26_speed
@@ -95,10 +95,6 @@ def skipping(arguments: argparse.Namespace) -> None:
         ways["decoding"] = one_by_one(read_image)
         rows = [[name, *milliseconds(ways, paths, 7).values()] for name, paths in sets.items()]
     print_table(["ms a frame", *ways], rows)
-    # The worst case: the gate runs, and then the single pass does anyway.
-    skipper, arrays = models[0].skipper, [read_image(path).array for path in sets["visdrone/sample"]]
-    looking = milliseconds({"": one_by_one(lambda array: [skipper.regions(array, 32)])}, arrays)[""]
-    print(f"Of a frame of visdrone/sample, the gate and its planning take {looking:.2f} ms.")
 
 
 def runtimes(arguments: argparse.Namespace) -> None:

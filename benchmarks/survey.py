@@ -43,7 +43,7 @@ def tiled(model_path: Path) -> None:
     }
     rows = []
     for name, predict in ways.items():
-        list(predict(paths[:1], plain.least_score))
+        list(predict(paths, plain.card.score_threshold))
         rows.append([name])
         for least in (plain.card.score_threshold, plain.least_score):
             started = time.perf_counter()

@@ -66,6 +66,13 @@ def test_a_finished_model_skips_and_loses_nothing(model_file, flight, draw_squar
     assert load_model(model_file, skip=False).skipper is None
 
 
+def test_a_few_spots_tell_a_busy_frame_from_a_quiet_one(model_file, draw_squares, monkeypatch):
+    skipper = load_model(model_file).skipper
+    assert skipper.regions(draw_squares(2400, 2000, [(700, 900)])[0], 32).pixels > 0
+    monkeypatch.setattr(skipper, "scores", lambda *_: pytest.fail("The whole gate ran."))
+    assert skipper.regions(draw_squares(2400, 2000, np.mgrid[:59, :49].reshape(2, -1).T * 40)[0], 32) is None
+
+
 def test_dense_and_small_frames_take_the_single_pass(model_file, draw_squares):
     skipper = load_model(model_file).skipper
     assert skipper.regions(draw_squares(1100, 1000, np.mgrid[:27, :25].reshape(2, -1).T * 40)[0], 32) is None

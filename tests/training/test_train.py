@@ -18,6 +18,7 @@ from crowsight.core.model_file import read_arrays, read_card
 from crowsight.models.detector import Blueprint
 from crowsight.models.registry import build
 from crowsight.models.store import save_detector
+from crowsight.training import data as training_data
 from crowsight.training.choose import with_recipe
 from crowsight.training.data import prepare_data
 from crowsight.training.origin import Origin
@@ -195,6 +196,16 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_best_model(datase
 def truncate_an_image(data):
     image = sorted((data / "train").iterdir())[3]
     image.write_bytes(image.read_bytes()[:3000])
+
+
+def test_a_large_split_is_not_decoded_but_a_cut_file_is_still_found(scenes, tmp_path, monkeypatch):
+    data, decoded, verify = shutil.copytree(scenes, tmp_path / "scenes"), [], training_data.verify_image
+    truncate_an_image(data)
+    monkeypatch.setattr(training_data, "_MOST_DECODED", 0)
+    monkeypatch.setattr(training_data, "verify_image", lambda path: decoded.append(path.name) or verify(path))
+    with pytest.raises(crowsight.CrowsightError, match="scene_0003"):
+        training_data.prepare_data(crowsight.load_dataset(data), seed=0)
+    assert decoded == ["scene_0003.jpg"]
 
 
 def remove_the_labels(data):

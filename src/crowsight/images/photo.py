@@ -1,5 +1,6 @@
 """Decoding photos. Each format goes to the fastest decoder that reports damage instead of hiding it."""
 
+import os
 import re
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import simplejpeg
 from PIL import Image
 
 from crowsight.core.errors import CrowsightError
-from crowsight.images.header import open_photo, orientation
+from crowsight.images.header import file_kind, open_photo, orientation
 from crowsight.images.values import Values
 
 MAX_PIXELS = 2_500_000_000
@@ -50,6 +51,15 @@ def verify_photo(path: Path) -> None:
             image.verify()
         elif image.format != "JPEG" or _decode_jpeg(path.read_bytes(), "GRAY", smallest=True) is None:
             image.load()
+
+
+def is_whole_jpeg(path: Path) -> bool:
+    """Whether the file ends as a JPEG does, and so was not cut short. Decodes nothing."""
+    if file_kind(path) != "jpeg":
+        return False
+    with path.open("rb") as file:
+        file.seek(-2, os.SEEK_END)
+        return file.read() == b"\xff\xd9"
 
 
 def pillow_values(image: Image.Image) -> Values:

@@ -1,5 +1,6 @@
 """A cheap look at a frame, to find the parts that the detector needs to see."""
 
+import cv2
 import numpy as np
 
 from crowsight.images.pixels import Pixels, resize
@@ -12,6 +13,11 @@ LEAST_PIXELS = 1_000_000
 """On a smaller frame, margins would use up the saving."""
 _MOST_KEPT = 0.7
 """A frame that keeps a larger share of its pixels takes the single pass."""
+_SPOTS, _SPOT_CELLS = 4, 5
+"""Along each side of the frame, and of a spot."""
+_LEAST_FRAME_PER_SPOTS = 8
+_BUSIEST = 0.42
+"""Of the spots' cells. Crops cover about half as much again, and then save no more than they and the gate cost."""
 
 
 class Skipper:
@@ -26,7 +32,27 @@ class Skipper:
         """Where to look, or None if the single pass is the better way through this frame."""
         if array.shape[0] * array.shape[1] < least_pixels(self._gate.shrink):
             return None
+        if is_busy(self.spot_scores(array, lanes), self._gate):
+            return None
         return worthwhile_regions(self.scores(array, lanes), self._gate, divisor)
+
+    def spot_scores(self, array: np.ndarray, lanes: int = 1) -> np.ndarray | None:
+        """Of a few spots, to spare a busy frame most of the gate's time. None if they would be much of the frame."""
+        shrink, cell = self._gate.shrink, self._gate.cell
+        side, (height, width) = _SPOT_CELLS * cell, array.shape[:2]
+        if min(height, width) < side or height * width < _LEAST_FRAME_PER_SPOTS * (_SPOTS * side) ** 2:
+            return None
+        tops, lefts = ((np.arange(0.5, _SPOTS) / _SPOTS * (whole - side)).astype(int) for whole in (height, width))
+        spots = [shrink_frame(array[y : y + side, x : x + side], shrink, cell) for y in tops for x in lefts]
+        return self._run(np.stack(spots), lanes=lanes)[0]
+
+
+def is_busy(spot_scores: np.ndarray | None, gate: Gate) -> bool:
+    """Whether so many cells lie on or beside a mark that the frame takes the single pass."""
+    if spot_scores is None:
+        return False
+    marked = (spot_scores > gate.threshold).transpose(1, 2, 0).astype(np.uint8)
+    return bool(cv2.dilate(marked, np.ones((3, 3), np.uint8)).mean() > _BUSIEST)
 
 
 def least_pixels(shrink: int) -> int:

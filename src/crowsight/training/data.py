@@ -5,6 +5,7 @@ import os
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,11 +21,14 @@ from crowsight.core.threads import map_ahead
 from crowsight.formats.in_memory import completed
 from crowsight.images.blocks import seekable
 from crowsight.images.header import is_windowed
+from crowsight.images.photo import is_whole_jpeg
 from crowsight.images.read import check_frame_size, frame_path, image_size, verify_image
 from crowsight.tiling.blocks import as_blocks
 from crowsight.tiling.cut import is_labelled
 
 _HELD_OUT_SHARE = 0.15
+_MOST_DECODED = 1000
+"""In a larger split, a JPEG that is not cut short passes, and any damage inside it stops the first epoch."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,8 @@ def _in_splits(dataset: Dataset, *splits: str) -> Dataset:
 
 def _checked(divided: Dataset, split: str, digest: "hashlib._Hash") -> Dataset:
     dataset = _in_splits(divided, split)
-    stamps = track(map_ahead(_check_image, dataset.frames), f"Checking {split} images", len(dataset))
+    check = partial(_check_image, decode=len(dataset) <= _MOST_DECODED)
+    stamps = track(map_ahead(check, dataset.frames), f"Checking {split} images", len(dataset))
     for frame, stamp in zip(dataset.frames, stamps, strict=True):
         digest.update(repr((frame.file_name, frame.origin, frame.width, frame.height)).encode() + stamp)
         digest.update(b"" if frame.labelled_area is None else frame.labelled_area.wkb)
@@ -93,10 +98,11 @@ def _checked(divided: Dataset, split: str, digest: "hashlib._Hash") -> Dataset:
     return dataset
 
 
-def _check_image(frame: Frame) -> bytes:
+def _check_image(frame: Frame, decode: bool) -> bytes:
     """Returns a few bytes that stand for its file."""
     path = frame_path(frame)
-    verify_image(seekable(path) if frame.origin and is_windowed(path) else path)
+    if decode or not is_whole_jpeg(path):
+        verify_image(seekable(path) if frame.origin and is_windowed(path) else path)
     if frame.origin is None:
         check_frame_size(frame, *image_size(path))
     with path.open("rb") as file:

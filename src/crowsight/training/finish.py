@@ -31,7 +31,7 @@ from crowsight.training.trial import MOST_AP_LOST, Trial
 
 _GATE_STEPS_A_SECOND = 100
 _LONGEST_GATE_SECONDS = 120
-_GATE_COMPILING_SECONDS = 2
+_GATE_CHECKING_SECONDS = 6
 _CALIBRATION_FRAMES = 12
 _TILES_A_FRAME = 4
 _LARGEST_TILE = 256
@@ -93,7 +93,7 @@ def finish_seconds(detector: Detector, card: ModelCard, plan: Plan, val: Dataset
     return (
         exporting
         + trial.pixels * _seconds_a_pixel(traits)
-        + may_skip * (_gate_seconds(seconds) + _GATE_COMPILING_SECONDS)
+        + may_skip * (_gate_seconds(seconds) + _GATE_CHECKING_SECONDS)
     )
 
 

@@ -15,7 +15,7 @@ from crowsight.evaluation.thresholds import best_threshold, found_objects
 from crowsight.inference.fast_path import Gate
 from crowsight.inference.model import Model
 from crowsight.inference.regions import cells_at_centres
-from crowsight.inference.skipping import LEAST_PIXELS, Skipper, least_pixels, worthwhile_regions
+from crowsight.inference.skipping import LEAST_PIXELS, Skipper, is_busy, least_pixels, worthwhile_regions
 from crowsight.tiling.cut import scale_boxes
 from crowsight.tiling.plan import Plan, resized_sides
 from crowsight.training.trial import MOST_AP_LOST
@@ -25,8 +25,8 @@ _LEAST_GROUP = 200
 _BAND_SIDES = (8, 16, 32, 96)
 _LEAST_FOUND = 400
 _LEAST_FRAMES = 8
-_MOST_KEPT = 0.9
-"""Of all pixels, with frames that take the single pass counted whole."""
+_MOST_KEPT = 0.95
+"""Of all pixels, with frames that take the single pass counted whole. Looking at those costs about the rest."""
 _HIGHEST_THRESHOLD = 0.05
 """Objects that always come in groups would allow more, and one that lies alone would then be missed."""
 _TRIES = 6
@@ -59,13 +59,14 @@ def check_gate(gate: Gate, model: Model, truth: Dataset, found: Dataset) -> Verd
     """`found` is what `model` finds without skipping. The gate is widened until it loses little enough of that."""
     skipper, threshold = Skipper(gate), best_threshold(truth, found)
 
-    def look(index: int) -> tuple[np.ndarray, np.ndarray, int]:
+    def look(index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, int]:
         array, size = model.scaled(truth.frames[index])
         cells = skipper.scores(array)
         xyxy = scale_boxes(truth.boxes_of(index).xyxy, np.array(size), np.array(array.shape[1::-1]))
-        return cells, cells_at_centres(cv2.dilate(cells, np.ones((3, 3))), xyxy, gate.cell), array[..., 0].size
+        at_objects = cells_at_centres(cv2.dilate(cells, np.ones((3, 3))), xyxy, gate.cell)
+        return cells, at_objects, skipper.spot_scores(array), array[..., 0].size
 
-    maps, at_objects, pixels = zip(*map_ahead(look, range(len(truth))), strict=True)
+    maps, at_objects, spots, pixels = zip(*map_ahead(look, range(len(truth))), strict=True)
     is_found, scores = found_objects(truth, found, threshold), np.concatenate([cells.ravel() for cells in maps])
     # Even the first try marks more cells than it must: on clean backgrounds, that safety is nearly free.
     highest = min(np.quantile(np.concatenate(at_objects)[is_found], MOST_OBJECTS_LOST), _HIGHEST_THRESHOLD)
@@ -74,7 +75,7 @@ def check_gate(gate: Gate, model: Model, truth: Dataset, found: Dataset) -> Verd
     for _ in range(_TRIES):
         share = min(share * _WIDENING + 0.003, 1)
         gate = msgspec.structs.replace(gate, threshold=float(np.quantile(scores, 1 - share)))
-        kept = sum(_kept_pixels(*each, gate, model) for each in zip(maps, pixels, strict=True)) / sum(pixels)
+        kept = sum(_kept_pixels(*each, gate, model) for each in zip(maps, spots, pixels, strict=True)) / sum(pixels)
         if kept > _MOST_KEPT:
             reason = f"{kept:.0%} of the pixels would remain"
             break
@@ -98,7 +99,7 @@ def worst_loss(truth: Dataset, is_found: np.ndarray, is_kept: np.ndarray) -> flo
     return float(max(shares))
 
 
-def _kept_pixels(cells: np.ndarray, pixels: int, gate: Gate, model: Model) -> int:
-    is_large = pixels >= least_pixels(gate.shrink)
-    regions = worthwhile_regions(cells, gate, model.network.traits.size_divisor) if is_large else None
+def _kept_pixels(cells: np.ndarray, spots: np.ndarray | None, pixels: int, gate: Gate, model: Model) -> int:
+    may_skip = pixels >= least_pixels(gate.shrink) and not is_busy(spots, gate)
+    regions = worthwhile_regions(cells, gate, model.network.traits.size_divisor) if may_skip else None
     return pixels if regions is None else regions.pixels
