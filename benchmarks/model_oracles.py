@@ -2,8 +2,8 @@
 
 OpenCV 5 reads no Darknet files, so the oracle has its own environment:
 
-    python -m venv /tmp/opencv4 && /tmp/opencv4/bin/pip install "opencv-python-headless<5"
-    python benchmarks/model_oracles.py /tmp/opencv4/bin/python
+    python -m venv .venv-opencv4 && .venv-opencv4/bin/pip install "opencv-python-headless<5"
+    python benchmarks/model_oracles.py .venv-opencv4/bin/python
 """
 
 import struct
