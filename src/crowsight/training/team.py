@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
@@ -31,7 +32,7 @@ class Team:
                 InitProcessGroupKwargs(backend=None, timeout=timedelta(hours=2)),
             ]
             self._accelerator = Accelerator(cpu=self.device.type == "cpu", kwargs_handlers=options)
-            atexit.register(self._accelerator.state.destroy_process_group)
+            atexit.register(self._leave)
             self.rank, self.size = self._accelerator.process_index, self._accelerator.num_processes
             self.device = self.device if self.device.type == "cpu" else self._accelerator.device
 
@@ -76,3 +77,8 @@ class Team:
                 failure = error
         if failure := self.gather(failure)[0]:
             raise failure
+
+    def _leave(self) -> None:
+        # Gloo's threads need the GIL to free their last tensors, and abort the process if Python ends first.
+        time.sleep(0.2)
+        self._accelerator.state.destroy_process_group()
