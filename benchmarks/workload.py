@@ -1,6 +1,5 @@
 """Inputs of any size for `commands.py`, made from VisDrone's sample frames."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -38,7 +37,7 @@ def write_workload(folder: Path, frames: int) -> None:
         xyxy += np.tile((xyxy[:, :2] + shift) // SIZE * -np.array(SIZE) + shift, 2)
         whole = boxes.replace(xyxy=xyxy.round(1), columns={})[boxes.is_object & (xyxy[:, 2:] <= SIZE).all(axis=1)]
         labelled.append((crowsight.Frame(f"{rng.bytes(8).hex()}.jpg", None, *SIZE, "train", number + 1), whole))
-    truth = replace(crowsight.Dataset.from_frames(labelled), category_ids=tuple(range(1, len(source.names) + 1)))
+    truth = crowsight.Dataset.from_frames(labelled)
 
     def write_images(_: Path, paths: list[Path]) -> None:
         def write(number: int) -> None:
@@ -49,7 +48,7 @@ def write_workload(folder: Path, frames: int) -> None:
 
     save_dataset(truth, folder / "coco", write_images=write_images)
     for seed, name in enumerate(("a.json", "b.json")):
-        write_results(folder / name, made_up_results(truth, 100, seed), truth.names, category_ids=truth.category_ids)
+        write_results(folder / name, made_up_results(truth, 100, seed), truth.names)
     (folder / "study.toml").write_text(STUDY)
 
 

@@ -16,9 +16,9 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def thread_count() -> int:
-    """One a core, but no more than memory allows: each may hold a decoded frame."""
-    return min(core_count(), _MOST_THREADS)
+def thread_count(most: int = _MOST_THREADS) -> int:
+    """One a core, but no more than memory allows: each may hold as much as a decoded frame."""
+    return min(core_count(), most)
 
 
 def map_ahead(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from crowsight.core.threads import map_ahead
+from crowsight.core.threads import map_ahead, thread_count
 from crowsight.evaluation.bands import (
     USUAL_COLUMNS,
     Band,
@@ -19,7 +19,7 @@ from crowsight.evaluation.bands import (
 )
 from crowsight.evaluation.counts import Counts
 from crowsight.evaluation.matching import Matching
-from crowsight.evaluation.score import Scores, Tally, scoring_threads
+from crowsight.evaluation.score import MOST_TALLIES, Scores, Tally
 from crowsight.evaluation.slots import Slots
 from crowsight.evaluation.thresholds import Sweep
 from crowsight.evaluation.tide import ERROR_TYPES, TOTALS, Tide
@@ -175,4 +175,4 @@ class Evaluation:
 
 
 def _each(function: Callable[[T], R], parts: Mapping[str, T]) -> dict[str, R]:
-    return dict(zip(parts, map_ahead(function, parts.values(), scoring_threads()), strict=True))
+    return dict(zip(parts, map_ahead(function, parts.values(), thread_count(MOST_TALLIES)), strict=True))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from crowsight.core.progress import track
-from crowsight.core.threads import map_ahead
+from crowsight.core.threads import map_ahead, thread_count
 from crowsight.evaluation.account import Evaluation
-from crowsight.evaluation.score import Tally, scoring_threads
+from crowsight.evaluation.score import MOST_TALLIES, Tally
 
 METRICS = ("AP", "AP50")
 FEWEST_IMAGES = 5
@@ -38,7 +38,7 @@ class Comparison:
         self.images = len(evaluations[0].matching.truth)
         random = np.random.default_rng(seed)
         picks = (random.integers(self.images, size=self.images) for _ in range(resamples))
-        draws = map_ahead(lambda images: [_resampled(each, images) for each in evaluations], picks, scoring_threads())
+        draws = map_ahead(self._draw, picks, thread_count(MOST_TALLIES))
         self._draws = np.array(list(track(draws, "Resampling", resamples, "resamples")))
         """Shape (resamples, detectors, metrics)."""
         self.differences = [
@@ -60,6 +60,10 @@ class Comparison:
             "differences": [asdict(difference) for difference in self.differences],
         }
 
+    def _draw(self, images: np.ndarray) -> list[list[float]]:
+        repeats = np.bincount(images, minlength=self.images)
+        return [_resampled(evaluation, repeats) for evaluation in self.evaluations]
+
     def _difference(self, first: int, second: int, metric: int) -> Difference:
         one, other, name = self.evaluations[first], self.evaluations[second], METRICS[metric]
         gaps = (self._draws[:, first, metric] - self._draws[:, second, metric]).round(12)
@@ -70,7 +74,7 @@ class Comparison:
         return Difference(one.name, other.name, name, gap, low, high, p_value, is_real)
 
 
-def _resampled(evaluation: Evaluation, images: np.ndarray) -> list[float]:
-    matching, repeats = evaluation.matching, np.bincount(images, minlength=len(images))
+def _resampled(evaluation: Evaluation, repeats: np.ndarray) -> list[float]:
+    matching = evaluation.matching
     scores = Tally(matching, None, repeats[matching.objects.frame], repeats[matching.detections.frame]).mean()
     return [getattr(scores, metric) for metric in METRICS]

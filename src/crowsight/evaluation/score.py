@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowsight.core.dataset import Dataset
-from crowsight.core.threads import core_count
 from crowsight.evaluation.matching import Matches, Matching
 from crowsight.evaluation.precision import Curves, running_total
 from crowsight.evaluation.protocols import IOU_THRESHOLDS
 
+MOST_TALLIES = 4
+"""At once, on threads. Each is large in memory."""
 _IOU_75 = 5
 
 
@@ -28,11 +29,6 @@ class Scores:
 def score(truth: Dataset, found: Dataset, protocol: str | None = None, max_detections: int | None = None) -> Scores:
     """The headline scores of results that have the same frames and class names as the labels."""
     return Tally(Matching(truth, found, protocol, max_detections)).mean()
-
-
-def scoring_threads() -> int:
-    """Few, as each holds a tally of its own in memory."""
-    return min(core_count(), 4)
 
 
 class Tally:

@@ -17,9 +17,13 @@ _THREADS = 2
 def dataset_ratio(dataset: Dataset) -> float:
     """The foreground ratio of the frames as they are. Frames of unknown size do not count."""
     objects = dataset.select_boxes(dataset.boxes.is_object)
-    runs = (slice(*objects.offsets[[start, stop]]) for start, stop in batches(np.diff(objects.offsets)))
-    parts = ((objects.boxes.xyxy[rows], objects.frame_index[rows]) for rows in runs)
-    covered = _covered((np.clip(xyxy, 0, np.tile(dataset.sizes[frames], 2)), frames) for xyxy, frames in parts)
+
+    def clipped(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = slice(objects.offsets[start], objects.offsets[stop])
+        frames = objects.frame_index[rows]
+        return np.clip(objects.boxes.xyxy[rows], 0, np.tile(dataset.sizes[frames], 2)), frames
+
+    covered = _covered(clipped(*run) for run in batches(np.diff(objects.offsets)))
     return covered / max(float(dataset.sizes.prod(axis=1, dtype=float).sum()), 1)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from crowsight.core.boxes import ANY_CLASS, Ignore
 from crowsight.core.dataset import Dataset, Frame
 from crowsight.formats.assemble import REGION_NAME
+from crowsight.formats.results.rows import ROWS_AT_ONCE
 from crowsight.formats.visdrone import OTHERS
 from crowsight.formats.writing import as_xywh, by_split, rounded
 from crowsight.formats.xywh import from_xywh
@@ -18,7 +19,6 @@ from crowsight.formats.xywh import from_xywh
 IMAGE_FOLDER = "{split_or_images}"
 KEEPS_SUBFOLDERS = True
 HOLDS = frozenset({"crowd", "difficult", "region", "score", "id", "size", "meta", "occlusion", "truncation"})
-_ROWS_AT_ONCE = 4096
 _KINDS = np.array([kind.name.lower() if kind > Ignore.CROWD else None for kind in Ignore], object)
 
 
@@ -97,6 +97,6 @@ def _annotations(part: Dataset, image_ids: Sequence[Any], category_ids: Sequence
         boxes.columns.get("truncation"),
         boxes.scores.astype(float).round(6) if (boxes.scores != 1).any() else None,
     )
-    for start in range(0, len(boxes), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
+    for start in range(0, len(boxes), ROWS_AT_ONCE):
+        rows = slice(start, start + ROWS_AT_ONCE)
         yield list(map(_Annotation, *(repeat(None) if each is None else each[rows].tolist() for each in columns)))

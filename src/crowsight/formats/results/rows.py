@@ -12,7 +12,7 @@ from crowsight.core.boxes import Boxes
 from crowsight.core.dataset import Frame
 
 ROWS_AT_ONCE = 4096
-"""Parsing in batches keeps millions of rows from being Python objects all at once."""
+"""Working in batches keeps millions of rows from being Python objects all at once."""
 
 Key = tuple[str | None, int | str | None]
 """How a row refers to its image or class: a name, an id, or both."""
